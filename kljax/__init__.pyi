@@ -1,0 +1,66 @@
+from . import core, features, report
+from .data.dataset import Dataset
+from .data.download import download
+from .data.loading import load_data, load_digits
+from .errors import InputError
+from .learners.discriminant.estimator import KLDiscriminant
+from .learners.euclidean import Euclidean
+from .learners.itml import ITML
+from .learners.kissme import KISSME, BalancedKISSME
+from .learners.kl_metric import KLMetric
+from .learners.lmnn import LMNN
+from .learners.mahalanobis import Mahalanobis
+from .learners.prdc import PRDC
+from .learners.scorer import retrieval_scorer
+from .learners.xqda import XQDA
+from .retrieval.rerank import rerank
+from .retrieval.scoring import Scores, evaluate, evaluate_vectors
+from .retrieval.search import search
+from .retrieval.verification import open_set_rate, verification_roc
+from .runtime.progress import show_progress
+from .workflows.benchmarking import benchmark, demo
+from .workflows.extraction import extract
+from .workflows.matcher import Matcher
+from .workflows.matching import classify, enrol, evaluate_model, fit, search_gallery
+from .workflows.model_file import load, save
+
+__all__ = [
+    "ITML",
+    "KISSME",
+    "LMNN",
+    "PRDC",
+    "XQDA",
+    "BalancedKISSME",
+    "Dataset",
+    "Euclidean",
+    "InputError",
+    "KLDiscriminant",
+    "KLMetric",
+    "Mahalanobis",
+    "Matcher",
+    "Scores",
+    "benchmark",
+    "classify",
+    "core",
+    "demo",
+    "download",
+    "enrol",
+    "evaluate",
+    "evaluate_model",
+    "evaluate_vectors",
+    "extract",
+    "features",
+    "fit",
+    "load",
+    "load_data",
+    "load_digits",
+    "open_set_rate",
+    "report",
+    "rerank",
+    "retrieval_scorer",
+    "save",
+    "search",
+    "search_gallery",
+    "show_progress",
+    "verification_roc",
+]

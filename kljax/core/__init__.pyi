@@ -1,0 +1,58 @@
+from .chen import (
+    closed_form,
+    covariance_objective,
+    free_entries,
+    paper_gradient,
+    paper_update,
+    precision_objective,
+    step_keeps_definite,
+)
+from .discriminant import discriminant_coefficients, discriminant_directions
+from .gaussian import (
+    between_scatter,
+    gaussian_kl,
+    shared_covariance_kl,
+    total_divergence,
+    within_class_distance,
+)
+from .itml import itml_objective, itml_solve
+from .kissme import balanced_kissme_distance, balanced_kissme_matrix, pair_covariances, project_psd
+from .lmnn import lmnn_objective, lmnn_solve
+from .prdc import prdc_direction, prdc_distance, prdc_margins, prdc_objective
+from .solvers import Solution, Status, minimize, paper_solve
+from .xqda import xqda_directions, xqda_objective
+
+__all__ = [
+    "Solution",
+    "Status",
+    "balanced_kissme_distance",
+    "balanced_kissme_matrix",
+    "between_scatter",
+    "closed_form",
+    "covariance_objective",
+    "discriminant_coefficients",
+    "discriminant_directions",
+    "free_entries",
+    "gaussian_kl",
+    "itml_objective",
+    "itml_solve",
+    "lmnn_objective",
+    "lmnn_solve",
+    "minimize",
+    "pair_covariances",
+    "paper_gradient",
+    "paper_solve",
+    "paper_update",
+    "prdc_direction",
+    "prdc_distance",
+    "prdc_margins",
+    "prdc_objective",
+    "precision_objective",
+    "project_psd",
+    "shared_covariance_kl",
+    "step_keeps_definite",
+    "total_divergence",
+    "within_class_distance",
+    "xqda_directions",
+    "xqda_objective",
+]

@@ -1,0 +1,90 @@
+"""LMNN: large margin nearest neighbours (Weinberger and Saul, JMLR 2009)."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from kljax.core.linalg import Number, Rows, Scalar, exact_jit
+from kljax.core.solvers import Solution, descend_until_flat
+
+Components = Float[Array, "k d"]
+
+PAIRS_AT_ONCE = 2**17
+
+
+@exact_jit
+def lmnn_objective(
+    components: Components,
+    rows: Rows,
+    classes: Int[Array, " n"],
+    targets: Int[Array, "n t"],
+    push: Number = 0.5,
+    margin: Number = 1.0,
+) -> Scalar:
+    """(1 − push) Σ d(i, j) + push Σ max(0, margin + d(i, j) − d(i, l)), with d squared.
+
+    j runs over row i's `targets`, where −1 stands for none, and l over the rows of other classes.
+
+    >>> rows, classes = jnp.array([[0.0], [3], [5], [8]]), jnp.array([0, 0, 1, 1])
+    >>> float(lmnn_objective(jnp.eye(1), rows, classes, jnp.array([[1], [0], [3], [2]]), push=1.0))
+    12.0
+    """
+    embedded = rows @ components.T
+    embedded -= embedded.mean(axis=0, keepdims=True)
+    near = jnp.square(embedded[:, None] - embedded[targets]).sum(axis=2)
+    reach = jnp.where(targets >= 0, margin + near, -jnp.inf)
+    pull = jnp.where(targets >= 0, near, 0).sum()
+    return (1 - push) * pull + push * _hinge_sum(embedded, reach, classes)
+
+
+@partial(exact_jit, static_argnames="max_iterations")
+def lmnn_solve(
+    start: Components, args: tuple, tolerance: Number, max_iterations: int = 1000
+) -> Solution:
+    """Minimise `lmnn_objective(components, *args)` by L-BFGS."""
+    return descend_until_flat(
+        lambda components: lmnn_objective(components, *args), start, tolerance, max_iterations
+    )
+
+
+def _hinges(
+    anchors: Rows, reach: Array, classes: Array, everyone: Rows, all_classes: Array
+) -> Scalar:
+    """The hinges of some anchors against every row of another class."""
+    norms = jnp.square(anchors).sum(axis=1)[:, None] + jnp.square(everyone).sum(axis=1)[None]
+    distances = jnp.where(
+        classes[:, None] == all_classes[None], jnp.inf, norms - 2 * anchors @ everyone.T
+    )
+    return sum(jax.nn.relu(limit[:, None] - distances) for limit in reach.T).sum()
+
+
+@jax.custom_jvp
+def _hinge_sum(embedded: Rows, reach: Float[Array, "n t"], classes: Array) -> Scalar:
+    return _hinge_sum_and_gradients(embedded, reach, classes)[0]
+
+
+@_hinge_sum.defjvp
+def _(primals: tuple, tangents: tuple) -> tuple[Scalar, Scalar]:
+    value, (by_embedded, by_reach) = _hinge_sum_and_gradients(*primals)
+    return value, jnp.vdot(by_embedded, tangents[0]) + jnp.vdot(by_reach, tangents[1])
+
+
+def _hinge_sum_and_gradients(embedded: Rows, reach: Array, classes: Array) -> tuple[Scalar, tuple]:
+    """Autodiff inside each block of anchors, so that no n × n array is ever kept for it."""
+    count = len(embedded)
+    size = min(max(PAIRS_AT_ONCE // count, 16), count)
+    indices = jnp.arange(-(-count // size) * size).reshape(-1, size)
+
+    def add_block(totals: tuple, block: Array) -> tuple[tuple, tuple]:
+        limits = jnp.where(block[:, None] < count, reach[block], -jnp.inf)
+        value, (by_anchor, by_reach, by_everyone) = jax.value_and_grad(_hinges, (0, 1, 3))(
+            embedded[block], limits, classes[block], embedded, classes
+        )
+        return (totals[0] + value, totals[1] + by_everyone), (by_anchor, by_reach)
+
+    zeros = (jnp.zeros((), embedded.dtype), jnp.zeros_like(embedded))
+    (value, by_everyone), by_block = jax.lax.scan(add_block, zeros, indices)
+    by_anchor, by_reach = (part.reshape(indices.size, -1)[:count] for part in by_block)
+    return value, (by_anchor + by_everyone, by_reach)

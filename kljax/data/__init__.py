@@ -1,0 +1,1 @@
+"""Folders, manifests, feature tables, benchmark layouts and splits."""

@@ -1,0 +1,79 @@
+"""Fetch the small research data sets from their owners."""
+
+import hashlib
+import tempfile
+import zipfile
+from pathlib import Path
+
+from kljax.data.benchmarks import read_benchmark
+from kljax.data.dataset import Dataset
+from kljax.data.sources import SOURCES, Source, find_source
+from kljax.errors import InputError
+from kljax.runtime.files import PathLike
+from kljax.runtime.progress import progress_bar
+
+MOST_UNPACKED_BYTES = 2 * 10**9
+
+
+def download(name: str | Source, folder: PathLike = ".") -> tuple[Path, str]:
+    """Put a data set in `folder`, in a subfolder of its name. Gives that, and whom to cite.
+
+    Nothing is kept unless the images match their recorded digest. A sound copy is left as it is.
+    """
+    source = name if isinstance(name, Source) else find_source(name)
+    if source is None:
+        offered = ", ".join(source.name for source in SOURCES if source.digest)
+        raise InputError(f"Unknown data set {name!r}. These can be downloaded: {offered}.")
+    if source.digest is None:
+        raise InputError(f"kljax does not download {source.name}. {source.where}.")
+    target = Path(folder) / source.name
+    if target.exists():
+        if not _is_sound(target, source):
+            raise InputError(
+                f"{target} exists, and is not {source.name} as published. Move it away."
+            )
+        return target, source.citation
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
+        unpacked = _fetch(source, Path(scratch), target)
+        places = [unpacked, *(path for path in sorted(unpacked.iterdir()) if path.is_dir())]
+        sound = [place for place in places if _is_sound(place, source)]
+        if not sound:
+            raise InputError(
+                f"The images from {source.where} are not {source.name}'s. Nothing was kept."
+            )
+        sound[-1].rename(target)
+    return target, source.citation
+
+
+def images_digest(data: Dataset) -> str:
+    """SHA-256 over the images' names and bytes, so that it survives a repacked archive."""
+    digest = hashlib.sha256()
+    for name, path in zip(data.names, data.files, strict=True):
+        digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _is_sound(folder: Path, source: Source) -> bool:
+    data = read_benchmark(folder)
+    return data is not None and images_digest(data) == source.digest
+
+
+def _fetch(source: Source, scratch: Path, target: Path) -> Path:
+    import pooch  # It takes a while to import, and only this needs it.
+
+    archive = scratch / "archive.zip"
+    try:
+        with progress_bar(f"Downloading {source.name}"):
+            pooch.HTTPDownloader(timeout=60)(source.where, str(archive), None)
+        with zipfile.ZipFile(archive) as packed:
+            if sum(member.file_size for member in packed.infolist()) > MOST_UNPACKED_BYTES:
+                raise zipfile.BadZipFile("the archive is far too large")
+            packed.extractall(scratch / "unpacked")
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Could not fetch {source.where}: {error}. If the link has died, get {source.name} "
+            f"from its owners and unpack it as {target}."
+        ) from None
+    return scratch / "unpacked"

@@ -1,0 +1,134 @@
+"""GOG: a Gaussian of patch Gaussians for each strip (Matsukawa et al., CVPR 2016)."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+from numpy.typing import ArrayLike
+
+from kljax.features import colour
+from kljax.features.batching import describe
+from kljax.features.gaussian_log import (
+    exact_log,
+    flatten,
+    flattened_order,
+    patch_log,
+    regularised,
+    triangle_positions,
+)
+
+PATCH = 5
+STRIDE = 2
+STRIPS = 7
+PIXEL_LENGTHS = (8, 8, 8, 7)  # RGB, Lab, HSV, normalised rg
+BLOCKS = (7567, 7567, 7567, 4921)
+
+
+def gog(images: ArrayLike) -> np.ndarray:
+    """GOG descriptors of uint8 RGB images, (n, height, width, 3). Nothing is resized.
+
+    Four blocks, one for each colour space, of seven strips each. They are not centred or
+    scaled, since that is fitted on training data and belongs to the model.
+
+    >>> gog(np.zeros((1, 128, 48, 3), np.uint8)).shape
+    (1, 27622)
+    """
+    return describe(_gog, images, (32, PATCH))
+
+
+def heights(height: int, width: int) -> list[np.ndarray]:
+    """For each colour space: the share of the height at which each feature lies."""
+    return [np.repeat(np.arange(1, STRIPS + 1) / (STRIPS + 1), block // STRIPS) for block in BLOCKS]
+
+
+@cache
+def mirror_order() -> np.ndarray:
+    """Indices that turn an image's descriptor into its mirror's, on the mirrored grid of patches.
+
+    A mirror only swaps the gradients at 0° and 180°, and the logarithm commutes with that.
+    """
+    orders: list[np.ndarray] = []
+    for length in PIXEL_LENGTHS:
+        strip = flattened_order(flattened_order(np.array([0, 3, 2, 1, *range(4, length)])))
+        orders += [strip] * STRIPS
+    starts = np.cumsum([0, *map(len, orders)])
+    return np.concatenate([order + start for order, start in zip(orders, starts, strict=False)])
+
+
+def _gog(image: UInt8[Array, "height width 3"]) -> Float[Array, " 27622"]:
+    planes = image.transpose(2, 0, 1).astype(jnp.float32)
+    shared = jnp.stack(_height_and_gradients(colour.grey(planes)))
+
+    def block(colours: Array) -> Array:
+        return _describe_strips(jnp.concatenate([shared, colours]))
+
+    spaces = jnp.stack([planes / 255, jnp.stack(colour.lab(planes)), jnp.stack(colour.hsv(planes))])
+    last = block(jnp.stack(colour.normalised_rg(planes)))
+    return jnp.concatenate([jax.lax.map(block, spaces).ravel(), last])
+
+
+def _height_and_gradients(grey: Float[Array, "height width"]) -> list[Array]:
+    """Each pixel's height, and its gradient shared between the nearest two of four directions."""
+    framed = jnp.pad(grey, 1, mode="edge")
+    dx, dy = framed[1:-1, 2:] - framed[1:-1, :-2], framed[2:, 1:-1] - framed[:-2, 1:-1]
+    magnitude = jnp.sqrt(dx**2 + dy**2)
+    vertical = magnitude * jnp.arctan2(jnp.abs(dy), jnp.abs(dx)) / (np.pi / 2)
+    horizontal = magnitude - vertical
+    shares = jnp.stack(
+        [horizontal * (dx > 0), vertical * (dy > 0), horizontal * (dx < 0), vertical * (dy < 0)]
+    )
+    height = np.linspace(0, 1, len(grey), dtype=np.float32)[:, None]
+    return [jnp.broadcast_to(height, grey.shape), *(shares / jnp.maximum(shares.max(), 1e-3))]
+
+
+def _describe_strips(pixels: Float[Array, "features height width"]) -> Float[Array, " d"]:
+    height, width = pixels.shape[1:]
+    patch_means, patch_covariances = _patch_moments(pixels)
+    patches = flatten(patch_log(patch_means, regularised(patch_covariances)))
+    members, weights = _strip_weights(height, width)
+    strips = jnp.stack([patches[:, member] for member in members])
+    means = (strips * weights[:, None]).sum(2)
+    centred = (strips - means[..., None]) * np.sqrt(weights)[:, None]
+    covariances = (centred @ centred.mT).transpose(1, 2, 0)
+    return flatten(exact_log(means.T, regularised(covariances))).T.ravel()
+
+
+def _patch_moments(pixels: Float[Array, "features height width"]) -> tuple[Array, Array]:
+    """Each patch's mean and covariance, with the patches along the last axis."""
+    down, across = (_patch_averages(size) for size in pixels.shape[1:])
+
+    def average(planes: Array) -> Array:
+        return jnp.einsum("yh,nhx->nyx", down, planes @ across.T).reshape(len(planes), -1)
+
+    centred = pixels - 0.5  # Keeps the cancellation in E[xx] − E[x]E[x] far below the ridge.
+    means = average(centred)
+    rows, columns = np.triu_indices(len(pixels))
+    triangle = average(centred[rows] * centred[columns]) - means[rows] * means[columns]
+    return means + 0.5, triangle[triangle_positions(len(pixels))] * PATCH**2 / (PATCH**2 - 1)
+
+
+def _patch_averages(length: int) -> np.ndarray:
+    """The matrix that averages a line over each patch."""
+    offsets = np.arange(length) - np.arange(0, length - PATCH + 1, STRIDE)[:, None]
+    return ((offsets >= 0) & (offsets < PATCH)).astype(np.float32) / PATCH
+
+
+@cache
+def _strip_weights(height: int, width: int) -> tuple[list[slice], np.ndarray]:
+    """The run of patches that each strip covers, and their weights, largest in the middle column."""
+    y, x = (np.arange(PATCH // 2, size - PATCH // 2, STRIDE) for size in (height, width))
+    tops = np.arange(STRIPS)[:, None] * height / (STRIPS + 1)
+    inside = (y >= tops) & (y < tops + 2 * height / (STRIPS + 1))
+    rows = inside.sum(1).max()
+    firsts = np.minimum(inside.argmax(1), len(y) - rows)
+    across = np.exp(-((x - (width - 1) / 2) ** 2) / (2 * (width / 4) ** 2))
+    weights = np.array(
+        [
+            np.outer(row[first : first + rows], across).ravel()
+            for row, first in zip(inside, firsts, strict=True)
+        ]
+    )
+    members = [slice(first * len(x), (first + rows) * len(x)) for first in firsts]
+    return members, (weights / weights.sum(1, keepdims=True)).astype(np.float32)

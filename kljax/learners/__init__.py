@@ -1,0 +1,1 @@
+"""scikit-learn estimators: they validate, encode labels, call the core, and raise."""

@@ -1,0 +1,129 @@
+"""The step before every learner: PCA if asked for, and the training span if the data is wide.
+
+With more features than samples, everything comes from the Gram matrix, and no d × d matrix is
+formed. A learned metric is then zero outside the span.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+from scipy.sparse.linalg import eigsh
+
+from kljax.errors import InputError
+from kljax.learners.samples import centred_columns, total_scatter
+from kljax.runtime.memory import require_memory
+from kljax.runtime.products import product, project, working_dtype
+
+# Float64 matrices of the solved size that are alive at the worst moment of a fit.
+MATRICES_HELD = 8
+
+
+@dataclass(frozen=True)
+class Space:
+    """The training rows in orthonormal coordinates, and the way back."""
+
+    mean: np.ndarray
+    coordinates: np.ndarray
+    lift: Callable[[np.ndarray], np.ndarray]  # Directions in these coordinates, as feature weights.
+    origin: np.ndarray | float = 0.0  # Where the mean lies in these coordinates.
+
+    @classmethod
+    def unchanged(cls, mean: np.ndarray, rows: np.ndarray) -> "Space":
+        return cls(mean, rows, lambda directions: directions, origin=mean)
+
+
+def reduce(rows: np.ndarray, pca: float | None = None) -> Space:
+    """The space that a learner works in. `pca` is a count, or a share of the energy."""
+    count, width = rows.shape
+    size = min(count, width)
+    require_memory(
+        8 * size**2 * (MATRICES_HELD if pca is None else 4),
+        f"Fitting {count} samples of {width} features",
+        "Use fewer samples or features, or the kl-discriminant method",
+    )
+    mean = rows.mean(axis=0, dtype=np.float64).astype(working_dtype(rows))
+    if width >= count:
+        return _span(rows, mean, pca)
+    if pca is None:
+        return Space.unchanged(mean, rows)
+    axes = principal_axes(total_scatter(rows, mean), pca, mean.dtype)[1]
+    return Space(mean, project(rows, mean, axes), lambda directions: directions @ axes)
+
+
+def principal_axes(
+    scatter: np.ndarray, pca: float, dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray]:
+    """The leading eigenvalues, and eigenvectors as rows. Those that are only rounding are dropped."""
+    size, energy = len(scatter), np.trace(scatter)
+    _check_varies(energy)
+    if isinstance(pca, Integral) and size > max(4096, 20 * int(pca)):
+        values, vectors = eigsh(scatter, int(pca), v0=np.cos(np.arange(size)))
+    else:
+        values, vectors = np.linalg.eigh(scatter)
+    values, axes = values[::-1], vectors.T[::-1]
+    kept = np.count_nonzero(values > 4 * np.finfo(dtype).eps * values[0])
+    wanted = (
+        pca if isinstance(pca, Integral) else np.searchsorted(values.cumsum(), pca * energy) + 1
+    )
+    kept = min(kept, int(wanted))
+    return values[:kept], np.ascontiguousarray(axes[:kept])
+
+
+def fix_signs(components: np.ndarray) -> np.ndarray:
+    """Make each row's largest weight positive, in place, since an eigenvector's sign is arbitrary.
+
+    Gives the factor of each row.
+    """
+    flips = np.where(components.max(axis=1) < -components.min(axis=1), -1, 1).astype(
+        components.dtype
+    )
+    components *= flips[:, None]
+    return flips
+
+
+def gram_coordinates(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Z with ZZᵀ = `gram`, which is overwritten, and the rows of Z that form a lower triangle.
+
+    Pivoted Cholesky finds a basis of the span in a tenth of an eigendecomposition's time.
+    """
+    noise = 8 * len(gram) ** 0.5 * np.finfo(dtype).eps * gram.diagonal().max()
+    factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=noise, lower=True, overwrite_a=True)
+    coordinates = np.empty((len(gram), rank), dtype)
+    coordinates[pivots - 1] = np.tril(factor[:, :rank].astype(dtype))
+    return coordinates, pivots[:rank] - 1
+
+
+def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
+    gram = np.zeros((len(rows), len(rows)))
+    for block in centred_columns(rows, mean):
+        gram += product(block, block)
+    _check_varies(np.trace(gram))
+
+    def combine(coefficients: np.ndarray) -> np.ndarray:
+        weights = coefficients.astype(mean.dtype)
+        return np.hstack([product(weights, block.T) for block in centred_columns(rows, mean)])
+
+    if pca is not None:
+        values, axes = principal_axes(gram, pca, mean.dtype)
+        lengths = np.sqrt(values)
+        coordinates = (axes.T * lengths).astype(mean.dtype)
+        return Space(mean, coordinates, lambda directions: combine(directions / lengths @ axes))
+
+    coordinates, pivots = gram_coordinates(gram, mean.dtype)
+    coordinates, pivots = coordinates[:, : len(rows) - 1], pivots[: len(rows) - 1]
+
+    def lift(directions: np.ndarray) -> np.ndarray:
+        coefficients = np.zeros((len(directions), len(rows)))
+        triangle = coordinates[pivots].astype(np.float64)
+        coefficients[:, pivots] = solve_triangular(triangle, directions.T, lower=True, trans="T").T
+        return combine(coefficients)
+
+    return Space(mean, coordinates, lift)
+
+
+def _check_varies(energy: float) -> None:
+    if energy == 0:
+        raise InputError("All the training samples are identical, so there is nothing to learn.")

@@ -1,0 +1,136 @@
+"""Choose settings on held-out training data.
+
+Whole identities are held out where there are many, and samples where classes are few. The folds
+depend on the labels and on distances alone, never on the order of the rows or on their scale.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from kljax.labels import encode, places_within
+from kljax.learners.samples import Samples, group_means
+from kljax.retrieval.distances import squared_distances, squared_norms
+from kljax.retrieval.scoring import evaluate
+from kljax.runtime.blocks import row_blocks
+
+Candidate = TypeVar("Candidate")
+
+FOLDS = 3
+MANY_CLASSES = 24
+FEWEST_QUERIES = 8  # In a fold; with fewer, a learner's rule decides alone.
+ENOUGH_QUERIES = 500  # No further fold is used once this many are held out.
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Indices of the rows to fit on and of the rows to rank, with the labels of the latter."""
+
+    train: np.ndarray
+    held_out: np.ndarray
+    classes: np.ndarray
+    cameras: np.ndarray | None  # None where rows are ranked against class means, not each other.
+
+    def precisions(self, embedded: np.ndarray, signs: np.ndarray | None = None) -> np.ndarray:
+        """The average precision of each held-out row, or 0 if it has no match."""
+        if signs is None or signs.min() > 0:
+            return self.precisions_of(self.distances(embedded))
+        added, taken = embedded[:, signs > 0], embedded[:, signs < 0]
+        return self.precisions_of(self.distances(added) - self.distances(taken))
+
+    def distances(self, embedded: np.ndarray) -> np.ndarray:
+        """From each held-out row to the others, or to the means of the others in each class."""
+        if self.cameras is not None:
+            return squared_distances(embedded, embedded)
+        distances = squared_distances(embedded, group_means(embedded, self.classes))
+        sizes = np.bincount(self.classes)[self.classes]
+        distances[np.arange(len(sizes)), self.classes] *= (sizes / np.maximum(sizes - 1, 1)) ** 2
+        return distances
+
+    def precisions_of(self, distances: np.ndarray) -> np.ndarray:
+        if self.cameras is None:
+            scores = evaluate(distances, self.classes, np.arange(distances.shape[1]))
+        else:
+            scores = evaluate(distances, self.classes, self.classes, self.cameras, self.cameras)
+        return np.nan_to_num(scores.average_precisions)
+
+
+def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]:
+    """At most about `most` of the samples, and folds of those. No folds if they are too few."""
+    classes, counts = samples.classes, samples.counts
+    shuffled = np.random.default_rng(0).permutation(len(counts))
+    by_identity = np.count_nonzero(counts > 1) >= MANY_CLASSES
+    # Identities keep up to a share of the rows each, and are then taken until there are enough.
+    quota = max(most // min(len(counts), 100), 2)
+    sizes = np.minimum(counts, quota) if len(classes) > most else counts
+    turn = np.lexsort((shuffled, counts < 2))
+    taken = np.zeros(len(counts), bool)
+    taken[turn[sizes[turn].cumsum() <= max(most, quota * min(len(counts), 100))]] = True
+
+    rows = np.flatnonzero(taken[classes])
+    classes = classes[rows]
+    if by_identity and np.all(sizes[taken] == counts[taken]):
+        places = places_within(classes, rows)
+    else:
+        places = places_within(classes, _distances_from_mean(samples, rows))
+    # Evenly spaced places, so that a class keeps its spread.
+    thinned = places * sizes[classes] // counts[classes]
+    kept = thinned != (places - 1) * sizes[classes] // counts[classes]
+    sample = samples if kept.sum() == len(samples.rows) else samples.subset(rows[kept])
+    dealt = np.argsort(turn)[classes] if by_identity else thinned + shuffled[classes]
+    return sample, _folds(sample, dealt[kept] % FOLDS, by_identity)
+
+
+def choose(
+    candidates: Sequence[Candidate],
+    precisions: Sequence[np.ndarray],
+    preferred: int,
+    doubt: float = 2,
+) -> Candidate:
+    """Of the candidates within `doubt` standard errors of the best, the nearest to the preferred one.
+
+    `precisions` has a (candidates, queries) array for each fold; NaN marks an unusable candidate.
+    """
+    if not precisions:
+        return candidates[preferred]
+    scores = np.concatenate(precisions, axis=1)
+    means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
+    gaps = scores[means.argmax()] - scores
+    contenders = np.flatnonzero(
+        gaps.mean(axis=1) <= doubt * gaps.std(axis=1) / scores.shape[1] ** 0.5
+    )
+    if not len(contenders):
+        return candidates[preferred]
+    return candidates[contenders[np.abs(contenders - preferred).argmin()]]
+
+
+def _distances_from_mean(samples: Samples, chosen: np.ndarray) -> np.ndarray:
+    mean = samples.mean
+    blocks = row_blocks(len(chosen), len(mean), numbers=2**18)
+    return np.concatenate([squared_norms(samples.rows[chosen[block]] - mean) for block in blocks])
+
+
+def _folds(sample: Samples, dealt: np.ndarray, by_identity: bool) -> list[Fold]:
+    folds: list[Fold] = []
+    for index in range(FOLDS):
+        train, held_out = np.flatnonzero(dealt != index), np.flatnonzero(dealt == index)
+        classes = encode(sample.classes[held_out])
+        sizes = np.bincount(sample.classes[train], minlength=1)
+        queries = np.count_nonzero(np.bincount(classes)[classes] > 1)
+        if queries >= FEWEST_QUERIES and np.count_nonzero(sizes) > 1 and sizes.max() > 1:
+            cameras = _ranking_cameras(sample, held_out) if by_identity else None
+            folds.append(Fold(train, held_out, classes, cameras))
+        if sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
+            break
+    return folds
+
+
+def _ranking_cameras(sample: Samples, held_out: np.ndarray) -> np.ndarray:
+    """The cameras if they leave a match. Otherwise one for each row, so that none finds itself."""
+    if sample.cameras is not None:
+        classes, cameras = sample.classes[held_out], sample.cameras[held_out]
+        if len(np.unique([classes, cameras], axis=1).T) > len(np.unique(classes)):
+            return cameras
+    return held_out

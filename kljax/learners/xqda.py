@@ -1,0 +1,53 @@
+"""XQDA: cross-view quadratic discriminant analysis (Liao et al., CVPR 2015)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kljax.core.xqda import xqda_directions
+from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
+from kljax.learners.moments import Moments, Weighting
+from kljax.learners.settings import Auto, check_number
+from kljax.runtime.products import in_float64
+
+
+class XQDA(MomentLearner):
+    """KISSME in the directions where dissimilar pairs vary more than similar ones.
+
+    It uses every pair that crosses cameras, or every pair when there are none. The ridge goes on
+    the similar pairs' covariance alone; Liao's is `eps=0.001`.
+
+    Settings, beside those of `MomentLearner`:
+        n_components: keep at most this many directions.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        shrinkage: float | Auto = "auto",
+        eps: float | None = None,
+        pca: float | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.eps = eps
+        self.pca = pca
+
+    def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
+        ratios, directions = in_float64(
+            xqda_directions, self._ridged(moments.within()), moments.dissimilar()
+        )
+        useful = np.count_nonzero(ratios[: self.n_components] > 1 + 1e-9)
+        if not useful:
+            return directions[:1], None
+        return directions[:useful] * np.sqrt(1 - 1 / ratios[:useful, None]), None
+
+    def _weighting(self) -> Weighting:
+        return "pairs"
+
+    def _needs_views(self) -> bool:
+        return True
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("n_components", self.n_components, None, whole=True)

@@ -1,0 +1,1 @@
+"""Distances, scoring, search, re-ranking and thresholds."""

@@ -1,0 +1,230 @@
+"""CMC, mAP and mINP under the camera rule."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kljax.errors import InputError
+from kljax.labels import as_labels, encode_together
+from kljax.retrieval.distances import Gallery, as_vectors
+from kljax.runtime.blocks import in_threads, row_blocks
+from kljax.runtime.products import working_dtype
+
+APRule = Literal["non-interpolated", "trapezoid"]
+
+SHORTEST_CURVE = 50
+SORTED_AT_ONCE = 2**18  # Distances; they stay in a core's cache between the copy and the sort.
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The quality of a ranking, in fractions. Queries without a match are left out of the means."""
+
+    cmc: np.ndarray  # cmc[k - 1] is the share of queries with a match in the first k.
+    ap_rule: APRule
+    first_ranks: np.ndarray  # For each query, from 1; 0 where it was skipped.
+    average_precisions: np.ndarray  # For each query; NaN where it was skipped.
+    mean_inp: float
+
+    @property
+    def mean_ap(self) -> float:
+        return float(np.nanmean(self.average_precisions))
+
+    @property
+    def scored(self) -> int:
+        return int(np.count_nonzero(self.first_ranks))
+
+    @property
+    def skipped(self) -> int:
+        return len(self.first_ranks) - self.scored
+
+    def __repr__(self) -> str:
+        return (
+            f"Scores(rank 1 {self.cmc[0]:.4f}, {self.ap_rule} mAP {self.mean_ap:.4f}, "
+            f"mINP {self.mean_inp:.4f}, {self.scored} queries scored, {self.skipped} skipped)"
+        )
+
+
+class Relevance:
+    """Which gallery items count for each query. It refuses labels that leave nothing to find.
+
+    An item of the query's identity is a match, unless it is also from the query's camera: then it
+    is left out of the ranking.
+    """
+
+    def __init__(
+        self,
+        query_ids: ArrayLike,
+        gallery_ids: ArrayLike,
+        query_cameras: ArrayLike | None = None,
+        gallery_cameras: ArrayLike | None = None,
+    ) -> None:
+        queries, gallery = encode_together(
+            as_labels(query_ids, "query_ids"), as_labels(gallery_ids, "gallery_ids")
+        )
+        self.shape = (len(queries), len(gallery))
+        self._by_identity = np.argsort(gallery, kind="stable")
+        self._starts = np.searchsorted(gallery[self._by_identity], queries)
+        self._counts = np.searchsorted(gallery[self._by_identity], queries, "right") - self._starts
+        if not self._counts.any():
+            raise InputError("No query's id occurs in the gallery, so there is nothing to score.")
+
+        if query_cameras is None and gallery_cameras is None:
+            self._cameras = np.zeros(len(queries), int), np.ones(len(gallery), int)
+            return
+        if query_cameras is None or gallery_cameras is None:
+            raise InputError("Give cameras for both the queries and the gallery, or for neither.")
+        self._cameras = encode_together(
+            as_labels(query_cameras, "query_cameras", len(queries)),
+            as_labels(gallery_cameras, "gallery_cameras", len(gallery)),
+        )
+        if not any(self.of(rows)[1].any() for rows in row_blocks(*self.shape)):
+            raise InputError(
+                "The same-camera rule removed every match: each query's matches are all from its "
+                "own camera. To turn the rule off, leave the cameras out, or pass --no-cameras."
+            )
+
+    def of(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For these queries: the columns of their identity, padded; which match; how many."""
+        counts = self._counts[rows, None]
+        places = np.arange(max(counts.max(), 1))
+        # Padding repeats a query's last column, so that writing to it twice is harmless.
+        columns = self._by_identity[self._starts[rows, None] + np.minimum(places, counts - 1)]
+        other_camera = self._cameras[1][columns] != self._cameras[0][rows, None]
+        return columns, other_camera & (places < counts), counts[:, 0]
+
+
+def evaluate(
+    distances: ArrayLike,
+    query_ids: ArrayLike,
+    gallery_ids: ArrayLike,
+    query_cameras: ArrayLike | None = None,
+    gallery_cameras: ArrayLike | None = None,
+    *,
+    ap_rule: APRule = "non-interpolated",
+    max_rank: int | None = None,
+) -> Scores:
+    """Score a (queries, gallery) matrix of distances.
+
+    A wrong item that ties with a match goes before it, so the gallery's order never matters.
+    The curve runs to `max_rank`: by default the gallery's length, and at least 50.
+
+    >>> evaluate([[0.1, 0.2, 0.3]], ["ann"], ["ann", "bob", "ann"])
+    Scores(rank 1 1.0000, non-interpolated mAP 0.8333, mINP 0.6667, 1 queries scored, 0 skipped)
+    """
+    relevance = Relevance(query_ids, gallery_ids, query_cameras, gallery_cameras)
+    matrix = np.asarray(distances)
+    _check_shape(matrix.shape, relevance)
+    return score_blocks([matrix], relevance, ap_rule, max_rank)
+
+
+def evaluate_vectors(
+    queries: ArrayLike,
+    gallery: ArrayLike,
+    query_ids: ArrayLike,
+    gallery_ids: ArrayLike,
+    query_cameras: ArrayLike | None = None,
+    gallery_cameras: ArrayLike | None = None,
+    *,
+    ap_rule: APRule = "non-interpolated",
+    max_rank: int | None = None,
+) -> Scores:
+    """`evaluate` on squared Euclidean distances, without ever holding them all."""
+    relevance = Relevance(query_ids, gallery_ids, query_cameras, gallery_cameras)
+    a, b = as_vectors(queries, gallery)
+    _check_shape((len(a), len(b)), relevance)
+    prepared = Gallery(b, np.promote_types(working_dtype(a), working_dtype(b)))
+    return score_blocks(
+        distance_blocks(prepared.distances_from, a, len(b)), relevance, ap_rule, max_rank
+    )
+
+
+def distance_blocks(
+    distances_from: Callable[[np.ndarray], np.ndarray], queries: np.ndarray, gallery_size: int
+) -> Iterator[np.ndarray]:
+    """The rows of a distance matrix, a bounded block at a time."""
+    for rows in row_blocks(len(queries), gallery_size):
+        yield distances_from(queries[rows])
+
+
+def score_blocks(
+    blocks: Iterable[np.ndarray],
+    relevance: Relevance,
+    ap_rule: APRule = "non-interpolated",
+    max_rank: int | None = None,
+) -> Scores:
+    """Score a distance matrix that arrives as blocks of consecutive rows."""
+    check_ap_rule(ap_rule)
+    parts: list[np.ndarray] = []
+    done = 0
+    for block in blocks:
+
+        def summarise(rows: slice, block: np.ndarray = block, done: int = done) -> np.ndarray:
+            own = relevance.of(slice(done + rows.start, done + rows.stop))
+            return _summarise(*_match_ranks(block[rows], *own), ap_rule)
+
+        parts += in_threads(summarise, row_blocks(*block.shape, numbers=2**20))
+        done += len(block)
+    first_ranks, precisions, inps = np.concatenate(parts, axis=1)
+    first_ranks = first_ranks.astype(int)
+    length = max_rank or max(relevance.shape[1], SHORTEST_CURVE)
+    found = np.bincount(first_ranks, minlength=length + 1)[1:].cumsum()
+    return Scores(
+        found[:length] / found[-1], ap_rule, first_ranks, precisions, float(np.nanmean(inps))
+    )
+
+
+def check_ap_rule(ap_rule: str) -> None:
+    if ap_rule not in ("non-interpolated", "trapezoid"):
+        raise InputError(f"The AP rule must be 'non-interpolated' or 'trapezoid', not {ap_rule!r}.")
+
+
+def _check_shape(shape: tuple[int, ...], relevance: Relevance) -> None:
+    if shape != relevance.shape:
+        raise InputError(
+            f"There are {relevance.shape[0]} query ids and {relevance.shape[1]} gallery ids, "
+            f"but the distances have shape {shape}."
+        )
+
+
+def _match_ranks(
+    distances: np.ndarray, columns: np.ndarray, is_match: np.ndarray, own: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ranks of each query's matches, ascending and padded, and how many it has."""
+    dtype = working_dtype(distances)
+    rows = np.arange(len(distances))[:, None]
+    identity = distances[rows, columns].astype(dtype)
+    matches = np.sort(np.where(is_match, identity, np.inf), axis=1)
+    ahead = np.empty(matches.shape, np.intp)
+    undefined = np.isnan(identity).any()
+    for block in row_blocks(*distances.shape, numbers=SORTED_AT_ONCE):
+        wrong = distances[block].astype(dtype, order="C")
+        present = np.flatnonzero(own[block])
+        wrong[present[:, None], columns[block][present]] = np.inf
+        wrong.sort(axis=1)
+        undefined |= np.isnan(wrong[:, -1]).any()
+        ahead[block] = [
+            row.searchsorted(values, "right")
+            for row, values in zip(wrong, matches[block], strict=True)
+        ]
+    if undefined:
+        raise InputError("The distances hold NaN, which has no place in a ranking.")
+    ahead = np.minimum(ahead, distances.shape[1] - own[:, None])
+    return ahead + np.arange(1, ahead.shape[1] + 1), is_match.sum(axis=1)
+
+
+def _summarise(ranks: np.ndarray, counts: np.ndarray, ap_rule: APRule) -> np.ndarray:
+    """Three rows: each query's first rank, average precision and inverse negative penalty."""
+    hits = np.arange(1, ranks.shape[1] + 1)
+    precisions = hits / ranks
+    if ap_rule == "trapezoid":
+        precisions = (
+            precisions + np.where(ranks > 1, (hits - 1) / np.maximum(ranks - 1, 1), 1)
+        ) / 2
+    matches = np.where(counts > 0, counts, np.nan)
+    average = precisions.sum(axis=1, where=hits <= counts[:, None]) / matches
+    last = ranks[np.arange(len(ranks)), counts - 1]
+    return np.stack([ranks[:, 0] * (counts > 0), average, matches / last])

@@ -1,0 +1,86 @@
+"""Same or not, and known or not: error rates as a threshold on the distance moves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kljax.errors import InputError
+
+
+@dataclass(frozen=True)
+class ROC:
+    """The shares of wrong and of right pairs that each threshold accepts."""
+
+    thresholds: np.ndarray
+    false_accept: np.ndarray
+    true_accept: np.ndarray
+
+    @property
+    def area(self) -> float:
+        return float(np.trapezoid(self.true_accept, self.false_accept))
+
+    @property
+    def equal_error_rate(self) -> float:
+        return float(np.interp(1, self.false_accept + self.true_accept, self.false_accept))
+
+    def true_accept_at(self, false_accept: ArrayLike) -> np.ndarray:
+        """The most right pairs that can be accepted without exceeding each false-accept rate."""
+        return self.true_accept[np.searchsorted(self.false_accept, false_accept, "right") - 1]
+
+
+def verification_roc(right: ArrayLike, wrong: ArrayLike) -> ROC:
+    """The ROC from the distances of matching pairs and of other pairs.
+
+    >>> verification_roc([1, 3], [2, 4]).area
+    0.75
+    """
+    right, wrong = np.sort(right, axis=None), np.sort(wrong, axis=None)
+    if not len(right) or not len(wrong):
+        raise InputError("An ROC needs distances of both matching pairs and other pairs.")
+    thresholds = np.append(-np.inf, np.union1d(right, wrong))
+    shares = (np.searchsorted(pairs, thresholds, "right") / len(pairs) for pairs in (wrong, right))
+    return ROC(thresholds, *shares)
+
+
+def open_set_rate(
+    known: ArrayLike, correct: ArrayLike, unknown: ArrayLike, false_accept: float
+) -> float:
+    """The share of known queries that are accepted and rightly named, at a false-accept rate.
+
+    `known` and `unknown` are queries' distances to their nearest class, and `correct` says
+    whether each known query's nearest class is its own.
+
+    >>> open_set_rate([1, 2, 9], [True, False, True], unknown=[5, 6], false_accept=0.1)
+    0.3333333333333333
+    """
+    named = np.where(correct, known, np.inf)
+    return float(verification_roc(named, unknown).true_accept_at(false_accept))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """How near unknown queries come to classes, from which follows a threshold for any number.
+
+    A class that the metric was fitted on draws strangers differently from one enrolled later,
+    so each kind has its own record.
+    """
+
+    false_accept: float
+    nearest_fitted: np.ndarray  # Each held-out query's distance to the nearest fitted class.
+    fitted_classes: float  # How many of those there were.
+    to_enrolled: np.ndarray  # Distances from held-out queries to other held-out classes.
+
+    def threshold(self, fitted: int, enrolled: int = 0) -> float:
+        """Accepting distances below this lets about `false_accept` of unknown queries through."""
+        candidates = np.union1d(self.nearest_fitted, self.to_enrolled if enrolled else [])
+
+        def rejected(record: np.ndarray) -> np.ndarray:
+            # The n + 1 is the next stranger, who is as likely as any other to be the nearest.
+            below = np.searchsorted(np.sort(record), candidates, "left")
+            return 1 - (below + 1) / (len(record) + 1)
+
+        clear = rejected(self.nearest_fitted) ** (fitted / self.fitted_classes)
+        if enrolled:
+            clear *= rejected(self.to_enrolled) ** enrolled
+        return float(candidates[max(np.count_nonzero(clear >= 1 - self.false_accept) - 1, 0)])

@@ -1,0 +1,1 @@
+"""How work meets the machine: products on devices, threads, memory, progress and files."""

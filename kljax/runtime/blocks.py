@@ -1,0 +1,64 @@
+"""Work in blocks, so that memory stays bounded and every core is busy."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_NUMBERS = 2**24
+THREADS = min(
+    len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16
+)
+
+
+def slices(length: int, step: int) -> list[slice]:
+    """Cover `range(length)` in steps."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def row_blocks(rows: int, width: int, numbers: int | None = None) -> list[slice]:
+    """Cover the rows of a (rows, width) array in blocks of about `numbers` entries."""
+    return slices(rows, max((numbers or BLOCK_NUMBERS) // max(width, 1), 1))
+
+
+def padded(array: np.ndarray, rows: int, value: float = 0) -> np.ndarray:
+    """Fill up to `rows` rows, since JAX compiles once for every shape."""
+    if len(array) == rows:
+        return array
+    filler = np.full((rows - len(array), *array.shape[1:]), value, array.dtype)
+    return np.concatenate([array, filler])
+
+
+def power_of_two(count: int, least: int = 1) -> int:
+    """The smallest power of two that is at least `count` and `least`."""
+    return 1 << (max(count, least) - 1).bit_length()
+
+
+def bucket(count: int, smallest_step: int = 128) -> int:
+    """`count` rounded up to one of eight sizes for each doubling, so that few shapes compile."""
+    step = max(power_of_two(count) // 16, smallest_step)
+    return max(-(-count // step), 1) * step
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`map` on threads, in order, and never far ahead of the consumer.
+
+    Threads, since a process that has started JAX cannot fork safely.
+    """
+    if len(items) <= 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

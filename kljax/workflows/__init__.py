@@ -1,0 +1,1 @@
+"""What joins the layers: each command of the command line is one function here."""

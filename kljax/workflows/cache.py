@@ -1,0 +1,108 @@
+"""Features kept on disk, keyed by an image's bytes, the settings and the code that made them."""
+
+import hashlib
+import sqlite3
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import PIL
+
+from kljax import features
+from kljax.data import images
+from kljax.features import Extractor
+from kljax.runtime.files import cache_folder
+from kljax.runtime.memory import gigabytes_setting
+
+DEFAULT_BYTES = 10e9
+SCHEMA = """
+PRAGMA page_size = 16384;
+PRAGMA secure_delete = FAST;
+CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, vector BLOB);
+"""
+
+
+class FeatureCache:
+    """One SQLite file, so that an interrupted write leaves it whole. The oldest entries go first.
+
+    It only saves time, so when it fails, as on a full disk, it warns and steps aside.
+    """
+
+    def __init__(self, extractor: Extractor) -> None:
+        self._settings = _code_digest() + repr(extractor).encode()
+        self._limit = gigabytes_setting("KLJAX_CACHE_GB", DEFAULT_BYTES)
+        self._path = cache_folder() / "features.sqlite"
+
+    def key(self, image_file: bytes) -> bytes:
+        return hashlib.sha256(self._settings + image_file).digest()
+
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        held = np.zeros(len(keys), bool)
+
+        def look(database: sqlite3.Connection) -> None:
+            query = "SELECT 1 FROM features WHERE key = ?"
+            held[:] = [bool(database.execute(query, (key,)).fetchone()) for key in keys]
+
+        self._use(look)
+        return held
+
+    def fill(self, keys: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Read what is held into the rows of `vectors`, and give the rows that are still missing."""
+        missing = np.ones(len(keys), bool)
+
+        def read(database: sqlite3.Connection) -> None:
+            for row, key in enumerate(keys):
+                for (vector,) in database.execute(
+                    "SELECT vector FROM features WHERE key = ?", (key,)
+                ):
+                    vectors[row], missing[row] = np.frombuffer(vector, vectors.dtype), False
+
+        self._use(read)
+        return np.flatnonzero(missing)
+
+    def store(self, keys: np.ndarray, vectors: np.ndarray) -> None:
+        def write(database: sqlite3.Connection) -> None:
+            def used() -> int:
+                pages, free, size = (
+                    database.execute(f"PRAGMA {name}").fetchone()[0]
+                    for name in ("page_count", "freelist_count", "page_size")
+                )
+                return (pages - free) * size
+
+            oldest = "DELETE FROM features WHERE rowid IN (SELECT rowid FROM features ORDER BY rowid LIMIT 64)"
+            while used() + vectors.nbytes > self._limit:
+                if not database.execute(oldest).rowcount:
+                    return
+            database.executemany(
+                "INSERT OR IGNORE INTO features VALUES (?, ?)",
+                zip(keys, map(memoryview, vectors), strict=True),
+            )
+
+        if 0 < vectors.nbytes < self._limit:
+            self._use(write)
+
+    def _use(self, action: Callable[[sqlite3.Connection], None]) -> None:
+        if self._limit <= 0:
+            return
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._path.touch(mode=0o600)
+            with closing(sqlite3.connect(self._path, timeout=60)) as database:
+                database.executescript(SCHEMA)
+                with database:
+                    action(database)
+        except (sqlite3.Error, OSError) as error:
+            self._limit = 0
+            warnings.warn(f"Going on without the feature cache {self._path}: {error}", stacklevel=2)
+
+
+@cache
+def _code_digest() -> bytes:
+    """Any change to how images are read or described makes every earlier entry a miss."""
+    sources = [*sorted(Path(features.__file__).parent.glob("*.py")), Path(images.__file__)]
+    return hashlib.sha256(
+        b"".join(path.read_bytes() for path in sources) + PIL.__version__.encode()
+    ).digest()

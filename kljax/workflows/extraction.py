@@ -1,0 +1,135 @@
+"""From files to feature vectors: decode on threads, describe in batches, and cache."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from kljax.data.arrays import write_arrays
+from kljax.data.dataset import Dataset
+from kljax.data.images import check_image, read_image, resized
+from kljax.data.loading import Data, load_data
+from kljax.errors import InputError
+from kljax.features import Extractor
+from kljax.features.extractor import FUSED, PERSON_SIZE
+from kljax.runtime.blocks import in_threads, slices
+from kljax.runtime.files import PathLike, check_writable
+from kljax.runtime.memory import require_memory
+from kljax.runtime.progress import progress_bar
+from kljax.workflows.cache import FeatureCache
+
+IMAGES_AT_ONCE = 64
+STORED_AT_ONCE = 512
+
+Size = tuple[int, int]
+
+
+def extract(
+    data: Data,
+    output: PathLike | None = None,
+    features: str | None = None,
+    size: Size | None = None,
+) -> Dataset:
+    """The data with its images' features. `output` saves them as .npz, which any command reads."""
+    if output is not None:
+        check_writable(output)
+        if Path(output).suffix.lower() != ".npz":
+            raise InputError(f"Features are saved in NumPy's format, so {output} must end in .npz.")
+    data = load_data(data)
+    extractor = extractor_for(data, features, size)
+    if extractor is not None:
+        made_as = (extractor.features, extractor.size)
+        data = replace(data, features=vectors_of(data, extractor), extracted_as=made_as)
+    if output is not None:
+        write_arrays(data, output)
+    return data
+
+
+def extractor_for(data: Dataset, features: str | None, size: Size | None) -> Extractor | None:
+    """The settings that describe this data's vectors. None if they are the user's own."""
+    if data.features is None:
+        return Extractor(features or FUSED, size or PERSON_SIZE)
+    made = data.extracted_as and Extractor(*data.extracted_as)
+    if features not in (None, made and made.features) or size not in (None, made and made.size):
+        raise InputError(
+            f"{data.name} already holds features, so --features and --size do not apply."
+        )
+    return made or None
+
+
+def vectors_of(data: Dataset, extractor: Extractor | None) -> np.ndarray:
+    """All the data's feature vectors at once."""
+    if data.features is None and extractor is not None:
+        require_memory(
+            len(data) * extractor.length * extractor.dtype.itemsize,
+            f"Holding {extractor.length} features for each of {len(data)} images",
+            "Use fewer images, or shorter --features such as elf",
+        )
+    (vectors,) = vector_blocks(data, extractor, len(data))
+    return vectors
+
+
+def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iterator[np.ndarray]:
+    """The data's feature vectors, `rows` at a time."""
+    blocks = slices(len(data), rows)
+    if data.features is not None:
+        if extractor and data.extracted_as not in (None, (extractor.features, extractor.size)):
+            raise InputError(
+                f"{data.name} holds features made as {data.extracted_as}, but the model takes {extractor}."
+            )
+        yield from (data.features[block] for block in blocks)
+    elif extractor is None:
+        raise InputError(
+            f"The model was fitted on feature vectors, so it cannot take the images of {data.name}."
+        )
+    elif data.images is not None:
+        for block in blocks:
+            yield extractor(
+                np.stack(
+                    [
+                        resized(Image.fromarray(image), extractor.size)
+                        for image in data.images[block]
+                    ]
+                )
+            )
+    else:
+        yield from _from_files(data.files, extractor, blocks)
+
+
+def _from_files(
+    paths: np.ndarray, extractor: Extractor, blocks: list[slice]
+) -> Iterator[np.ndarray]:
+    cache = FeatureCache(extractor)
+    keys = np.array([cache.key(path.read_bytes()) for path in paths], object)
+    for path in paths[~cache.holds(keys)]:
+        check_image(path)
+    with progress_bar("Describing images", len(paths)) as advance:
+        for block in blocks:
+            vectors = np.empty((block.stop - block.start, extractor.length), extractor.dtype)
+            missing = cache.fill(keys[block], vectors)
+            advance(len(vectors) - len(missing))
+            batches = [missing[part] for part in slices(len(missing), IMAGES_AT_ONCE)]
+            described = in_threads(
+                partial(_describe, extractor), [paths[block][batch] for batch in batches]
+            )
+            done = stored = 0
+            try:
+                for batch, new in zip(batches, described, strict=True):
+                    vectors[batch] = new
+                    done += len(batch)
+                    advance(len(batch))
+                    if done - stored >= STORED_AT_ONCE:
+                        cache.store(
+                            keys[block][missing[stored:done]], vectors[missing[stored:done]]
+                        )
+                        stored = done
+            finally:  # A damaged image or an interrupt keeps what was computed.
+                cache.store(keys[block][missing[stored:done]], vectors[missing[stored:done]])
+            yield vectors
+
+
+def _describe(extractor: Extractor, paths: np.ndarray) -> np.ndarray:
+    return extractor(np.stack([read_image(path, extractor.size) for path in paths]))

@@ -1,0 +1,173 @@
+"""A user's own data: fit a matcher, add classes to it, and classify, search and score with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kljax.data.dataset import Dataset
+from kljax.data.loading import Data, load_data, load_queries
+from kljax.errors import InputError
+from kljax.learners.base import MetricLearner
+from kljax.learners.euclidean import Euclidean
+from kljax.retrieval.scoring import APRule, check_ap_rule, distance_blocks
+from kljax.retrieval.search import check_count, search, smallest
+from kljax.runtime.files import PathLike, check_writable
+from kljax.runtime.products import working_dtype
+from kljax.workflows.calibration import calibrated, check_calibration
+from kljax.workflows.extraction import Size, extractor_for, vectors_of
+from kljax.workflows.matcher import Embedded, Matcher
+from kljax.workflows.methods import RECOMMENDED, chosen_settings, make_learner, method_name
+from kljax.workflows.model_file import load_matcher, save
+from kljax.workflows.ranking import Matches, check_rerankable, rank, relevance_of
+from kljax.workflows.results import MethodResult, Results
+
+Model = Matcher | MetricLearner | PathLike
+Queries = Data | Sequence[Data]
+
+
+@dataclass(frozen=True)
+class Classification:
+    """For each query: its nearest class, the distance, and whether that is near enough."""
+
+    names: np.ndarray
+    ids: np.ndarray
+    distances: np.ndarray
+    known: np.ndarray
+
+
+def fit(
+    data: Data,
+    output: PathLike | None = None,
+    method: str | MetricLearner = RECOMMENDED,
+    features: str | None = None,
+    *,
+    size: Size | None = None,
+    false_accept: float | None = None,
+    cameras: bool = True,
+) -> Matcher:
+    """Learn a matcher from labelled data, or from its `train` part, and save it at `output`.
+
+    `false_accept` also sets a threshold, so that `classify` takes about this share of unknown
+    queries for known ones.
+    """
+    learner = make_learner(method)
+    if output is not None:
+        check_writable(output)
+    data = load_data(data).part("train")
+    data = replace(data, ids=data.labels, cameras=data.cameras if cameras else None)
+    if false_accept is not None:
+        check_calibration(data, false_accept)
+    extractor = extractor_for(data, features, size)
+    data = replace(data, features=vectors_of(data, extractor))
+    matcher = Matcher.fitted(learner, data, extractor)
+    if false_accept is not None:
+        matcher = calibrated(matcher, data, false_accept)
+    if output is not None:
+        save(matcher, output)
+    return matcher
+
+
+def enrol(
+    model: Model, data: Queries, output: PathLike | None = None, *, label: str | None = None
+) -> Matcher:
+    """Add the classes of `data`, or all of it as the class `label`, without refitting the metric."""
+    matcher = load_matcher(model)
+    new = load_queries(data, matcher.learner.n_features_in_)
+    matcher = matcher.with_classes(
+        new if label is None else replace(new, ids=np.full(len(new), label))
+    )
+    if output is not None:
+        save(matcher, output)
+    return matcher
+
+
+def classify(model: Model, queries: Queries, *, together: bool = False) -> Classification:
+    """Each query's nearest class. `together` takes all the queries as one set, such as a track."""
+    matcher = load_matcher(model)
+    matches = _nearest(matcher, _embedded_queries(matcher, queries, together), matcher.classes(), 1)
+    distances, threshold = matches.distances[:, 0], matcher.threshold
+    known = distances < (np.inf if threshold is None else threshold)
+    return Classification(
+        matches.queries.names, matches.gallery.labels[matches.indices[:, 0]], distances, known
+    )
+
+
+def search_gallery(
+    model: Model, queries: Queries, gallery: Data, k: int = 10, *, together: bool = False
+) -> Matches:
+    """Each query's `k` nearest entries of a gallery. Neither needs ids."""
+    check_count("k", k)
+    matcher = load_matcher(model)
+    entries = load_data(gallery, width=matcher.learner.n_features_in_).part("gallery")
+    return _nearest(
+        matcher, _embedded_queries(matcher, queries, together), matcher.embed(entries), k
+    )
+
+
+def evaluate_model(
+    query: Data,
+    gallery: Data,
+    model: Model | None = None,
+    *,
+    features: str | None = None,
+    cameras: bool = True,
+    rerank: bool = False,
+    ap_rule: APRule = "non-interpolated",
+) -> Results:
+    """Score labelled queries against a labelled gallery, by a model or by Euclidean distance."""
+    check_ap_rule(ap_rule)
+    queries, entries = load_data(query).part("query"), load_data(gallery).part("gallery")
+    if not cameras:
+        queries, entries = replace(queries, cameras=None), replace(entries, cameras=None)
+    if (queries.cameras is None) != (entries.cameras is None):
+        raise InputError(
+            "Only one of the queries and the gallery has cameras. Add them, or pass --no-cameras."
+        )
+    relevance_of(queries, entries)
+    if model is not None and features is not None:
+        raise InputError("A model brings its own features, so --features does not apply.")
+    matcher = _unlearned(entries, features) if model is None else load_matcher(model)
+    if rerank:
+        check_rerankable(matcher.learner)
+    embedded = matcher.embed(queries), matcher.embed(entries)
+    described = matcher.extractor.features if matcher.extractor else "given"
+    results = [
+        MethodResult(
+            method_name(matcher.learner),
+            described,
+            reranked,
+            [rank(matcher.learner, *embedded, reranked, ap_rule, examples=True)],
+            chosen=[chosen_settings(matcher.learner)],
+        )
+        for reranked in (False, True)[: 1 + rerank]
+    ]
+    return Results(queries.name, "given", len(embedded[1].rows), results)
+
+
+def _unlearned(data: Dataset, features: str | None) -> Matcher:
+    extractor = extractor_for(data, features, None)
+    width = extractor.length if data.features is None and extractor else np.shape(data.features)[1]
+    dtype = np.float32 if data.features is None else working_dtype(data.features)
+    return Matcher(
+        Euclidean().fit(np.zeros((2, width), dtype), [0, 1]), extractor, columns=data.columns
+    )
+
+
+def _embedded_queries(matcher: Matcher, queries: Queries, together: bool) -> Embedded:
+    data = load_queries(queries, matcher.learner.n_features_in_)
+    if together:
+        data = replace(
+            data, ids=None, sets=np.full(len(data), f"{data.names[0]} and {len(data) - 1} more")
+        )
+    return matcher.embed(data)
+
+
+def _nearest(matcher: Matcher, queries: Embedded, gallery: Embedded, k: int) -> Matches:
+    if hasattr(matcher.learner, "transform"):
+        return Matches(queries.data, gallery.data, *search(queries.rows, gallery.rows, k))
+    blocks = distance_blocks(
+        matcher.learner.distances_to(gallery.rows), queries.rows, len(gallery.rows)
+    )
+    parts = zip(*(smallest(block, k) for block in blocks), strict=True)
+    return Matches(queries.data, gallery.data, *map(np.concatenate, parts))

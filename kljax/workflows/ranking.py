@@ -1,0 +1,108 @@
+"""Rank embedded queries against an embedded gallery: the scores, and examples to look at."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kljax.data.dataset import Dataset
+from kljax.errors import InputError
+from kljax.labels import encode_together
+from kljax.learners.base import MetricLearner
+from kljax.retrieval.rerank import reranked_blocks
+from kljax.retrieval.scoring import APRule, Relevance, Scores, distance_blocks, score_blocks
+from kljax.retrieval.search import smallest
+from kljax.workflows.matcher import Embedded
+
+CURVE_LENGTH = 50
+EXAMPLE_LENGTH = 10
+SAMPLED_PAIRS = 50_000  # Of each kind.
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Each query's nearest gallery entries, best first."""
+
+    queries: Dataset
+    gallery: Dataset
+    distances: np.ndarray
+    indices: np.ndarray
+
+    @property
+    def hits(self) -> np.ndarray | None:
+        """Whether each match has its query's id, if both sides have ids."""
+        if self.queries.ids is None or self.gallery.ids is None:
+            return None
+        queries, gallery = encode_together(self.queries.ids, self.gallery.ids)
+        return gallery[self.indices] == queries[:, None]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    scores: Scores
+    # Only on request: the head of each ranking, and a sample of the distances of pairs.
+    matches: Matches | None = None
+    right: np.ndarray | None = None
+    wrong: np.ndarray | None = None
+
+
+def relevance_of(queries: Dataset, gallery: Dataset) -> Relevance:
+    """The camera rule applies where both sides have cameras."""
+    both = queries.cameras is not None and gallery.cameras is not None
+    return Relevance(
+        queries.labels, gallery.labels, *((queries.cameras, gallery.cameras) if both else ())
+    )
+
+
+def check_rerankable(learner: MetricLearner) -> None:
+    if not hasattr(learner, "transform"):
+        raise InputError(
+            f"{learner!r} has no embedding, so it cannot be re-ranked. Leave out --rerank."
+        )
+
+
+def rank(
+    learner: MetricLearner,
+    queries: Embedded,
+    gallery: Embedded,
+    rerank: bool = False,
+    ap_rule: APRule = "non-interpolated",
+    examples: bool = False,
+) -> Ranking:
+    """Score in blocks, so that the whole matrix of distances is never held."""
+    relevance = relevance_of(queries.data, gallery.data)
+    if rerank:
+        blocks = reranked_blocks(queries.rows, gallery.rows)
+    else:
+        blocks = distance_blocks(
+            learner.distances_to(gallery.rows), queries.rows, len(gallery.rows)
+        )
+    if not examples:
+        return Ranking(score_blocks(blocks, relevance, ap_rule, CURVE_LENGTH))
+    seen: list[tuple[np.ndarray, ...]] = []
+    scores = score_blocks(_watched(blocks, relevance, seen), relevance, ap_rule, CURVE_LENGTH)
+    distances, indices, right, wrong = map(np.concatenate, zip(*seen, strict=True))
+    return Ranking(scores, Matches(queries.data, gallery.data, distances, indices), right, wrong)
+
+
+def _watched(
+    blocks: Iterable[np.ndarray], relevance: Relevance, seen: list[tuple[np.ndarray, ...]]
+) -> Iterator[np.ndarray]:
+    """Pass the blocks on, and note each one's best matches and some of its pairs in `seen`."""
+    rng, done = np.random.default_rng(0), 0
+    for block in blocks:
+        yield block
+        columns, is_match, counts = relevance.of(slice(done, done + len(block)))
+        done += len(block)
+        rows, places = np.nonzero(np.arange(columns.shape[1]) < counts[:, None])
+        columns, is_match = columns[rows, places], is_match[rows, places]
+        right = block[rows[is_match], columns[is_match]]
+        block[rows[~is_match], columns[~is_match]] = np.inf
+        best = smallest(block, EXAMPLE_LENGTH)
+        block[rows, columns] = np.inf
+        share = SAMPLED_PAIRS * len(block) // relevance.shape[0] + 1
+        right, wrong = (
+            pairs if len(pairs) <= share else rng.choice(pairs, share)
+            for pairs in (right, block.ravel())
+        )
+        seen.append((*best, right, wrong[np.isfinite(wrong)]))

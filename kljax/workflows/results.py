@@ -1,0 +1,141 @@
+"""Scores over trials, with their intervals, and their JSON form."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from kljax.retrieval.verification import ROC, verification_roc
+from kljax.runtime.files import PathLike, write_text
+from kljax.workflows.ranking import Ranking
+
+
+def interval(values: np.ndarray) -> tuple[float, float]:
+    """Student's 95% interval for the mean of some fractions."""
+    if len(values) < 2:
+        return 0.0, 1.0
+    reach = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / len(values) ** 0.5
+    return float(max(values.mean() - reach, 0)), float(min(values.mean() + reach, 1))
+
+
+@dataclass
+class MethodResult:
+    """One method's ranking in each trial. Scores are fractions, averaged over the trials."""
+
+    method: str
+    features: str
+    reranked: bool = False
+    rankings: list[Ranking] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    chosen: list[dict[str, Any]] = field(default_factory=list)  # The automatic settings.
+
+    @property
+    def label(self) -> str:
+        return self.method + (" + re-ranking" if self.reranked else "")
+
+    @property
+    def cmc(self) -> np.ndarray:
+        return np.mean([ranking.scores.cmc for ranking in self.rankings], axis=0)
+
+    @property
+    def mean_ap(self) -> float:
+        return float(np.mean([ranking.scores.mean_ap for ranking in self.rankings]))
+
+    @property
+    def mean_inp(self) -> float:
+        return float(np.mean([ranking.scores.mean_inp for ranking in self.rankings]))
+
+    @property
+    def fit_seconds(self) -> float:
+        return float(np.mean(self.seconds or [0]))
+
+    @property
+    def roc(self) -> ROC | None:
+        """The verification ROC of the first trial, if its pairs were kept."""
+        first = self.rankings[0]
+        if first.right is None or first.wrong is None or not len(first.wrong):
+            return None
+        return verification_roc(first.right, first.wrong)
+
+    def cmc_interval(self, rank: int = 1) -> tuple[float, float]:
+        """Over the trials, or over the queries where there is one trial."""
+        if len(self.rankings) > 1:
+            return interval(np.array([ranking.scores.cmc[rank - 1] for ranking in self.rankings]))
+        ranks = self.rankings[0].scores.first_ranks
+        return interval(ranks[ranks > 0] <= rank)
+
+    def mean_ap_interval(self) -> tuple[float, float]:
+        if len(self.rankings) > 1:
+            return interval(np.array([ranking.scores.mean_ap for ranking in self.rankings]))
+        scores = self.rankings[0].scores
+        return interval(scores.average_precisions[scores.first_ranks > 0])
+
+    def as_dict(self) -> dict[str, Any]:
+        summary = {
+            "method": self.method,
+            "features": self.features,
+            "reranked": self.reranked,
+            "cmc": self.cmc.tolist(),
+            "mean_ap": self.mean_ap,
+            "mean_inp": self.mean_inp,
+            "rank1_interval": self.cmc_interval(),
+            "mean_ap_interval": self.mean_ap_interval(),
+            "fit_seconds": self.fit_seconds,
+            "chosen": self.chosen,
+        }
+        if roc := self.roc:
+            rates = [0.001, 0.01, 0.05, 0.1]
+            summary["verification"] = {
+                "area": roc.area,
+                "equal_error_rate": roc.equal_error_rate,
+                "false_accept": rates,
+                "true_accept": roc.true_accept_at(rates).tolist(),
+            }
+        return summary
+
+
+@dataclass
+class Results:
+    """What `benchmark` and `evaluate_model` give. The counts are the first trial's."""
+
+    data: str
+    protocol: str
+    gallery: int
+    results: list[MethodResult]
+    seed: int | None = None
+
+    @property
+    def trials(self) -> int:
+        return len(self.results[0].rankings)
+
+    def describe(self) -> str:
+        scores = self.results[0].rankings[0].scores
+        skipped = f" ({scores.skipped} without a match, skipped)" if scores.skipped else ""
+        trials = (
+            f"{self.trials} trials, seed {self.seed}"
+            if self.trials > 1 and self.seed is not None
+            else f"{self.trials} trial" + "s" * (self.trials > 1)
+        )
+        return (
+            f"{self.data}: {self.protocol} protocol, {trials}, {len(scores.first_ranks)} queries{skipped}, "
+            f"gallery of {self.gallery}, features: {self.results[0].features}, {scores.ap_rule} AP"
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        scores = self.results[0].rankings[0].scores
+        return {
+            "data": self.data,
+            "protocol": self.protocol,
+            "trials": self.trials,
+            "seed": self.seed,
+            "queries": len(scores.first_ranks),
+            "skipped": scores.skipped,
+            "gallery": self.gallery,
+            "ap_rule": scores.ap_rule,
+            "results": [result.as_dict() for result in self.results],
+        }
+
+    def write_json(self, path: PathLike) -> None:
+        write_text(path, json.dumps(self.as_dict(), indent=1) + "\n")
