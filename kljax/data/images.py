@@ -14,7 +14,25 @@ MOST_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
 # Files with these endings are images, so one that cannot be read is an error and not clutter.
 SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".pgm", ".ppm", ".pbm", ".pnm", ".gif", ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"]
+    [
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".bmp",
+        ".pgm",
+        ".ppm",
+        ".pbm",
+        ".pnm",
+        ".gif",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".heic",
+        ".heif",
+        ".avif",
+    ]
 )
 
 
@@ -56,11 +74,16 @@ def check_image(path: Path) -> None:
 
 
 def read_image(path: Path, size: tuple[int, int]) -> np.ndarray:
-    """uint8 RGB of `size`, (height, width): upright, and with any transparency over white."""
+    """uint8 RGB, stretched to `size`, (height, width)."""
+    return resized(read_picture(path, max(size)), size)
+
+
+def read_picture(path: Path, longest_needed: int) -> Image.Image:
+    """The image in RGB, upright, and with any transparency over white."""
     with _opened(path) as image:
-        image.draft(None, (4 * max(size),) * 2)  # A large JPEG decodes faster at a fraction.
+        image.draft(None, (4 * longest_needed,) * 2)  # A large JPEG decodes faster at a fraction.
         ImageOps.exif_transpose(image, in_place=True)
-        return resized(_as_rgb(image), size)
+        return _as_rgb(image)
 
 
 def resized(image: Image.Image, size: tuple[int, int]) -> np.ndarray:

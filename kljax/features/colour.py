@@ -4,8 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from kljax.features.planes import Plane
+
 Planes = Float[Array, "3 height width"]
-Plane = Float[Array, "height width"]
 
 _GREY = (0.298936021293775, 0.587043074451121, 0.114020904255103)
 _CHROMA = (

@@ -7,11 +7,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from kljax.errors import InputError
-from kljax.features import gabor_stripes, gaussian_strips, local_maxima
+from kljax.features import gabor_stripes, gaussian_strips, local_maxima, textures
 from kljax.features.thumbnails import pixels
 
 FUSED = "fused"
-FUSED_PARTS = "lomo+mirror,lomo-colour+mirror,elf+root+mirror,gog+mirror"
+FUSED_PARTS = "lomo+mirror,lomo-colour+mirror,elf+root+mirror,gog+mirror,texture+mirror"
 PERSON_SIZE = (128, 48)
 SMALLEST_SIDE, LARGEST_SIDE = 32, 512
 UPPER_REGION = 0.58  # Of the height: a standing person down to the hips.
@@ -36,6 +36,7 @@ DESCRIPTORS = {
     ),
     "elf": _Descriptor(gabor_stripes.elf, gabor_stripes.heights, gabor_stripes.mirror_order),
     "gog": _Descriptor(gaussian_strips.gog, gaussian_strips.heights, gaussian_strips.mirror_order),
+    "texture": _Descriptor(textures.texture, textures.heights),
     "pixels": _Descriptor(pixels, partial(_pixel_heights, cell=1)),
     "thumbnail": _Descriptor(partial(pixels, cell=4), partial(_pixel_heights, cell=4)),
 }

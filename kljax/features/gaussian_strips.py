@@ -18,6 +18,7 @@ from kljax.features.gaussian_log import (
     regularised,
     triangle_positions,
 )
+from kljax.features.planes import centre_weights, gradients
 
 PATCH = 5
 STRIDE = 2
@@ -71,8 +72,7 @@ def _gog(image: UInt8[Array, "height width 3"]) -> Float[Array, " 27622"]:
 
 def _height_and_gradients(grey: Float[Array, "height width"]) -> list[Array]:
     """Each pixel's height, and its gradient shared between the nearest two of four directions."""
-    framed = jnp.pad(grey, 1, mode="edge")
-    dx, dy = framed[1:-1, 2:] - framed[1:-1, :-2], framed[2:, 1:-1] - framed[:-2, 1:-1]
+    dx, dy = gradients(grey)
     magnitude = jnp.sqrt(dx**2 + dy**2)
     vertical = magnitude * jnp.arctan2(jnp.abs(dy), jnp.abs(dx)) / (np.pi / 2)
     horizontal = magnitude - vertical
@@ -123,7 +123,7 @@ def _strip_weights(height: int, width: int) -> tuple[list[slice], np.ndarray]:
     inside = (y >= tops) & (y < tops + 2 * height / (STRIPS + 1))
     rows = inside.sum(1).max()
     firsts = np.minimum(inside.argmax(1), len(y) - rows)
-    across = np.exp(-((x - (width - 1) / 2) ** 2) / (2 * (width / 4) ** 2))
+    across = centre_weights(x, width)
     weights = np.array(
         [
             np.outer(row[first : first + rows], across).ravel()

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from kljax.features import colour
 from kljax.features.batching import count_into, describe
+from kljax.features.planes import siltp
 from kljax.features.retinex import retinex
 
 SCALES = 3
@@ -56,7 +57,10 @@ def _lomo(image: UInt8[Array, "height width 3"]) -> Float[Array, " d"]:
     for _ in range(SCALES - 1):
         greys.append(_sum_2x2(greys[-1]) / 4)
     textures = [
-        _block((_siltp(grey, radius) for grey in greys if grey.shape[1] > 2 * radius), bins=81)
+        _block(
+            (siltp(grey, radius, SILTP_TOLERANCE) for grey in greys if grey.shape[1] > 2 * radius),
+            bins=81,
+        )
         for radius in SILTP_RADII
     ]
     return jnp.concatenate([_colour_block(retinex(planes)), *textures])
@@ -83,20 +87,6 @@ def _hsv_levels(planes: UInt8[Array, "3 height width"]) -> list[Int[Array, "heig
         return jnp.minimum(quotient.astype(jnp.int32), 7)
 
     return [level(4 * turn, 3 * chroma), level(8 * chroma, top), level(8 * top, 255)]
-
-
-def _siltp(grey: Float[Array, "height width"], radius: int) -> Int[Array, "height width"]:
-    """Scale-invariant local ternary patterns: one base-3 digit for each of four neighbours."""
-    height, width = grey.shape
-    framed = jnp.pad(grey, radius, mode="edge")
-    code = jnp.zeros(grey.shape, jnp.int32)
-    for place, (down, right) in enumerate([(0, 1), (-1, 0), (0, -1), (1, 0)]):
-        top, left = radius * (1 + down), radius * (1 + right)
-        neighbour = framed[top : top + height, left : left + width]
-        darker = neighbour < (1 - SILTP_TOLERANCE) * grey
-        brighter = neighbour > (1 + SILTP_TOLERANCE) * grey
-        code += 3**place * (darker.astype(jnp.int32) + 2 * brighter.astype(jnp.int32))
-    return code
 
 
 def _sum_2x2(plane: Array) -> Array:

@@ -15,7 +15,7 @@ STEPS = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 def by_rule(dimension: int, degrees_of_freedom: int) -> float:
     """A shrinkage that grows with the dimension, and fades as samples come to outnumber it."""
     scarcity = min(dimension / max(degrees_of_freedom, 1), 1)
-    return scarcity * max(6e-4 * dimension, 0.1 * scarcity)
+    return scarcity * max(4e-4 * dimension, 0.1 * scarcity)
 
 
 def variance_unit(within: np.ndarray, spread: float) -> float:
@@ -35,7 +35,7 @@ def by_validation(
     """
     # A singular covariance has directions that only the ridge weights, so it must not vanish.
     singular = any(moments.degrees_of_freedom < rows.shape[1] for _, moments, rows in folds)
-    candidates = [rule * step for step in STEPS if step >= 0.3 or not singular]
+    candidates = [rule * step for step in STEPS if step >= 1 or not singular]
     precisions = []
     for fold, moments, held_out in folds:
         variances, axes = np.linalg.eigh(moments.within())

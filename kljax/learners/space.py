@@ -15,7 +15,7 @@ from scipy.sparse.linalg import eigsh
 from kljax.errors import InputError
 from kljax.learners.samples import centred_columns, total_scatter
 from kljax.runtime.memory import require_memory
-from kljax.runtime.products import product, project, working_dtype
+from kljax.runtime.products import add_gram, mirror_lower, product, project, working_dtype
 
 # Float64 matrices of the solved size that are alive at the worst moment of a fit.
 MATRICES_HELD = 8
@@ -99,7 +99,8 @@ def gram_coordinates(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.
 def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
     gram = np.zeros((len(rows), len(rows)))
     for block in centred_columns(rows, mean):
-        gram += product(block, block)
+        add_gram(gram, block)
+    mirror_lower(gram)
     _check_varies(np.trace(gram))
 
     def combine(coefficients: np.ndarray) -> np.ndarray:

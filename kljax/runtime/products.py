@@ -11,7 +11,9 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
-from kljax.runtime.blocks import bucket, padded, row_blocks
+from kljax.runtime.blocks import bucket, padded, row_blocks, slices
+
+GRAM_STRIP = 2048
 
 
 def working_dtype(array: np.ndarray) -> np.dtype:
@@ -39,6 +41,29 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     with jax.enable_x64():
         result = _product(_across_devices(a), padded(b, bucket(len(b))))
     return np.array(np.asarray(result)[: len(a), : len(b)])
+
+
+def add_product(total: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """total += a @ b.T, in strips, since a second matrix of that size is costly."""
+    for rows in row_blocks(*total.shape):
+        total[rows] += product(a[rows], b)
+
+
+def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
+    """total += rows @ rows.T in the lower triangle. `mirror_lower` completes it."""
+    for strip in slices(len(rows), GRAM_STRIP):
+        own = rows[strip]
+        total[strip, strip] += product(own, own)
+        if strip.start:
+            add_product(total[strip, : strip.start], own, rows[: strip.start])
+
+
+def mirror_lower(matrix: np.ndarray) -> np.ndarray:
+    """Copy the lower triangle of what `add_gram` summed to the upper one, in place."""
+    for strip in slices(len(matrix), GRAM_STRIP)[1:]:
+        for tile in slices(strip.start, 256):
+            matrix[tile, strip] = matrix[strip, tile].T
+    return matrix
 
 
 def scatter(rows: np.ndarray) -> np.ndarray:

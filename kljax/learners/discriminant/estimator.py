@@ -11,14 +11,13 @@ from numpy.typing import ArrayLike
 from kljax.errors import InputError
 from kljax.learners.discriminant import routes
 from kljax.learners.discriminant.fusion import Fusion, block_table, runs, views
-from kljax.learners.discriminant.kernel import QUANTISED_ABOVE, ROWS_AT_ONCE, Support
+from kljax.learners.discriminant.kernel import ROWS_AT_ONCE, Support
 from kljax.learners.discriminant.tuning import (
-    FEWEST_TO_NORMALISE,
-    RULE_POWER,
-    RULE_STRENGTH,
     Choice,
-    Tuner,
+    Request,
+    choose_settings,
     normalised,
+    scarcity,
 )
 from kljax.learners.moment_learner import FoldMoments, MomentLearner
 from kljax.learners.moments import Moments, Weighting
@@ -58,6 +57,7 @@ class KLDiscriminant(MomentLearner):
     """
 
     eps = None
+    components_: np.ndarray
 
     def __init__(
         self,
@@ -89,72 +89,50 @@ class KLDiscriminant(MomentLearner):
 
     def _fit(self, samples: Samples) -> None:
         table = block_table(self.blocks, samples.rows.shape[1])
-        weights = self._given_weights(table.shape[1])
-        fusion = Fusion.of(samples.rows, samples.mean, table)
+        request, fusion = (
+            self._request(table.shape[1]),
+            Fusion.of(samples.rows, samples.mean, table),
+        )
         self.principal_mean_ = self.principal_axes_ = None
         if self.pca is not None:
-            scales = fusion.scales(weights)
-            space = reduce((samples.rows - fusion.mean) * scales, self.pca)
-            width = space.coordinates.shape[1]
-            self.principal_mean_ = fusion.mean
-            self.principal_axes_ = (space.lift(np.eye(width)) * scales).astype(scales.dtype)
-            samples = samples.with_rows(space.coordinates)
-            fusion = Fusion.of(samples.rows, samples.mean, np.array([[width]]))
-        choice = self._choose(samples, fusion, weights if self.pca is None else np.ones(1))
-        self._remember(choice, samples.counts, samples.rows.shape[1])
-        self.weights_ = np.array(choice.weights) if self.pca is None else weights
-        self.mean_ = fusion.mean
-        scales, regions = fusion.scales(np.array(choice.weights)), fusion.table.sum(axis=1)
-
+            samples = self._principal_samples(samples, fusion, request)
+            request = replace(request, weights=None)
+            fusion = Fusion.of(samples.rows, samples.mean, np.array([samples.rows.shape[1:]]))
         count, width = samples.rows.shape
-        if choice.sharpness is None and width < count and width <= LARGEST_EXACT:
-            require_memory(40 * width**2, f"A covariance of {width} features", "Set `pca`")
-            found = routes.by_moments(self._moments(samples), scales, regions, choice.strength)
-            self._keep_linear(found, samples)
-        else:
-            self._fit_on_support(samples, scales, regions, choice)
+        choice = choose_settings(samples, fusion, request)
+        self._remember(choice, samples.counts, width)
+        self.mean_ = fusion.mean
+        scales, regions = fusion.scales(self.weights_), fusion.table.sum(axis=1)
+        if choice.sharpness or width >= count or width > LARGEST_EXACT:
+            self._fit_on_support(
+                samples, Support(self.mean_, scales, regions, samples.rows), choice
+            )
+            return
+        require_memory(40 * width**2, f"A covariance of {width} features", "Set `pca`")
+        found = routes.by_moments(self._moments(samples), scales, regions, choice.strength)
+        self._keep_directions(found, samples.class_means, samples.counts)
+        if self.normalize_:
+            means = group_means(
+                samples.rows, samples.classes, lambda rows: self._normalised(self._raw(rows))
+            )
+            self.class_embeddings_ = means.astype(self.mean_.dtype)
 
-    def _choose(self, samples: Samples, fusion: Fusion, weights: np.ndarray) -> Choice:
-        counts, width = samples.counts, samples.rows.shape[1]
-        tuner = Tuner(samples, fusion)
-
-        def tuned(sharpness: float | None) -> Choice:
-            choice = replace(self._by_rule(counts, width, sharpness), weights=tuple(weights))
-            if sharpness and is_auto(self.sharpness):
-                choice = tuner.sharpness(choice)
-            if is_auto(self.shrinkage):
-                choice = tuner.strength(choice)
-            return tuner.power(choice) if is_auto(self.normalize) and choice.power else choice
-
-        kernels = {"linear": None, "rbf": 1.0 if is_auto(self.sharpness) else float(self.sharpness)}
-        if self.kernel != "auto" or self.shrinkage == 0:
-            kernels = {self.kernel: kernels.get(self.kernel)}
-        if is_auto(self.weights):
-            first = self._by_rule(counts, width, next(iter(kernels.values())))
-            weights = np.array(tuner.weights(replace(first, weights=tuple(weights))).weights)
-        choices = [tuned(sharpness) for sharpness in kernels.values()]
-        return tuner.best(choices, choices[0]) if len(choices) > 1 else choices[0]
-
-    def _by_rule(self, counts: np.ndarray, width: int, sharpness: float | None) -> Choice:
-        """The given settings, with each "auto" at its rule."""
-        strength, power = RULE_STRENGTH, 0.0
-        if not is_auto(self.shrinkage):
-            strength = float(self.shrinkage) / _scarcity(counts, width, sharpness)
-        if not is_auto(self.normalize):
-            power = float(self.normalize)
-        elif min(len(counts) - 1, np.inf if sharpness else width) >= FEWEST_TO_NORMALISE:
-            power = RULE_POWER
-        return Choice((1.0,), sharpness, strength, power)
+    def _principal_samples(self, samples: Samples, fusion: Fusion, request: Request) -> Samples:
+        blocks = fusion.table.shape[1]
+        scales = fusion.scales(np.array(request.weights or [1 / blocks] * blocks))
+        space = reduce((samples.rows - fusion.mean) * scales, self.pca)
+        axes = space.lift(np.eye(space.coordinates.shape[1])) * scales
+        self.principal_mean_, self.principal_axes_ = fusion.mean, axes.astype(scales.dtype)
+        return samples.with_rows(space.coordinates)
 
     def _remember(self, choice: Choice, counts: np.ndarray, width: int) -> None:
         self.kernel_ = "linear" if choice.sharpness is None else "rbf"
         self.sharpness_, self.normalize_, self.landmarks_ = choice.sharpness, choice.power, None
-        automatic = choice.strength * _scarcity(counts, width, choice.sharpness)
+        self.weights_ = np.array(choice.weights)
+        automatic = choice.strength * scarcity(counts, width, choice.sharpness)
         self.shrinkage_ = automatic if is_auto(self.shrinkage) else float(self.shrinkage)
 
-    def _fit_on_support(
-        self, samples: Samples, scales: np.ndarray, regions: np.ndarray, choice: Choice
-    ) -> None:
+    def _fit_on_support(self, samples: Samples, support: Support, choice: Choice) -> None:
         """Fit from the rows' inner products."""
         count, classes = len(samples.rows), len(samples.counts)
         if choice.strength == 0:
@@ -162,49 +140,33 @@ class KLDiscriminant(MomentLearner):
                 f"The within-class covariance has rank {count - classes} at most, too low to be "
                 "inverted. Set `shrinkage` above zero, or set `pca`."
             )
-        rows = samples.rows[self._landmark_rows(count)]
+        support = replace(support, rows=support.rows[self._landmark_rows(count)])
+        size = len(support.rows)
         require_memory(
-            4 * (len(regions) + 6) * len(rows) ** 2 + 40 * classes * len(rows) + 4 * rows.size,
-            f"A discriminant on {len(rows)} samples of {classes} classes",
+            4 * (len(support.regions) + 6) * size**2 + 40 * classes * size + support.rows.size,
+            f"A discriminant on {size} samples of {classes} classes",
             "Set `landmarks` to fewer samples",
         )
-        quantise = choice.sharpness is not None and rows.size > QUANTISED_ABOVE
-        support = Support.of(rows, self.mean_, scales, regions, quantise)
+        support = support.compact() if choice.sharpness else support
         grams = support.grams()
         norms = np.einsum("rii->ri", grams).copy()
         if not norms.any():
             raise InputError(
                 "All the training samples are identical, so there is nothing to learn."
             )
-        found: Sequence[tuple[np.ndarray, ...]]
         if self.landmarks_:
-            found = routes.by_landmarks(samples, support, grams, choice)
+            (weights, offsets), raw = routes.by_landmarks(samples, support, grams, choice), None
         else:
-            found = routes.by_gram(grams, samples.classes, choice)
+            weights, offsets, raw = routes.by_gram(grams, samples.classes, choice)
         del grams
 
-        if choice.sharpness is None:
-            parts = zip(found, views(len(regions)), strict=True)
-            components = [support.combine(view[0], seen) for view, (seen, _) in parts]
-            self._keep_linear(components, samples)
-            return
-        self.support_, self.support_steps_, self.support_norms_ = (
-            support.values,
-            support.steps,
-            norms,
-        )
-        self.scales_, self.regions_ = scales, regions
-        self.components_, self.offsets_ = (
-            np.concatenate([view[k] for view in found]) for k in (0, 1)
-        )
-        flips = fix_signs(self.components_)
-        self.offsets_ *= flips
-        self._keep_sizes([len(view[0]) for view in found])
-        raw = (
-            self._raw(samples.rows)
-            if self.landmarks_
-            else np.hstack([view[2] for view in found]) * flips
-        )
+        self.components_ = np.concatenate(weights) if choice.sharpness else support.combine(weights)
+        flips = self._keep_sizes([len(view) for view in weights])
+        if choice.sharpness:
+            self.support_, self.support_steps_ = support.rows, support.steps
+            self.scales_, self.regions_ = support.scales, support.regions
+            self.support_norms_, self.offsets_ = norms, offsets * flips
+        raw = self._raw(samples.rows) if raw is None else raw * flips
         self._keep_units(group_means(raw, samples.classes), samples.counts)
         self.class_embeddings_ = super().pool(self._normalised(raw), samples.classes)
 
@@ -223,31 +185,24 @@ class KLDiscriminant(MomentLearner):
         self.landmarks_ = int(wanted)
         return np.sort(np.random.default_rng(0).choice(count, self.landmarks_, replace=False))
 
-    def _keep_linear(self, found: list[np.ndarray], samples: Samples) -> None:
-        self._keep_views(found, samples.class_means, samples.counts)
-        if self.normalize_:
-            means = group_means(
-                samples.rows, samples.classes, lambda rows: self._normalised(self._raw(rows))
-            )
-            self.class_embeddings_ = means.astype(self.mean_.dtype)
-
-    def _keep_views(
+    def _keep_directions(
         self, found: list[np.ndarray], class_means: np.ndarray, counts: np.ndarray
     ) -> None:
         self.components_ = np.concatenate(found, dtype=self.mean_.dtype, casting="same_kind")
-        fix_signs(self.components_)
         self._keep_sizes([len(view) for view in found])
         raw_means = project(class_means, self.mean_, self.components_)
         self._keep_units(raw_means, counts)
         self.class_embeddings_ = self._normalised(raw_means)
 
-    def _keep_sizes(self, sizes: list[int]) -> None:
+    def _keep_sizes(self, sizes: list[int]) -> np.ndarray:
+        """Note how many of `components_` each view has, and fix their signs. Gives the flips."""
         if self.normalize_ == 1 and min(sizes) == 1:
             raise InputError(
                 "There is only one direction, and unit length would keep nothing but its sign. "
                 "Set `normalize` to False."
             )
         self.view_sizes_, self.signs_ = np.array(sizes), np.ones(sum(sizes), np.int8)
+        return fix_signs(self.components_)
 
     def _keep_units(self, raw_means: np.ndarray, counts: np.ndarray) -> None:
         """Each view's typical length, so that normalising leaves the views on one scale."""
@@ -258,7 +213,6 @@ class KLDiscriminant(MomentLearner):
         self.view_units_ = np.sqrt(np.add(squares, self.view_sizes_))
 
     def _raw(self, rows: np.ndarray) -> np.ndarray:
-        assert self.components_ is not None
         if self.kernel_ == "linear":
             return project(rows, self.mean_, self.components_)
         support = Support(
@@ -289,26 +243,30 @@ class KLDiscriminant(MomentLearner):
     def _finish(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
         """`partial_fit`'s solve. With the rows gone, a class stands at its mean row's embedding."""
         counts, width = moments.classes.counts, len(moments.within_sum)
-        choice = self._by_rule(counts, width, None)
+        choice = self._request(1).by_rule(counts, width, 1, "linear")
         self._remember(choice, counts, width)
-        self.mean_, self.weights_ = space.mean, np.ones(1)
+        self.mean_ = space.mean
         self.principal_mean_ = self.principal_axes_ = None
         ones = np.ones(width, space.mean.dtype)
         (directions,) = routes.by_moments(moments, ones, np.array([width]), choice.strength)
         means = space.lift(moments.classes.means - space.origin) + space.mean
-        self._keep_views([space.lift(directions)], means, counts)
+        self._keep_directions([space.lift(directions)], means, counts)
 
-    def _given_weights(self, blocks: int) -> np.ndarray:
-        if is_auto(self.weights):
-            return np.full(blocks, 1 / blocks)
-        if np.shape(self.weights) != (blocks,):
-            raise InputError(f"`weights` must be 'auto' or {blocks} numbers, one for each block.")
-        for weight in self.weights:
-            check_number("weights", weight, zero=True)
-        weights = np.array(self.weights, float)
-        if not weights.any():
-            raise InputError("`weights` are all zero.")
-        return weights / weights.sum()
+    def _request(self, blocks: int) -> Request:
+        weights = None
+        if not is_auto(self.weights):
+            if np.shape(self.weights) != (blocks,) or not np.any(self.weights):
+                raise InputError(
+                    f"`weights` must be 'auto', or {blocks} numbers that are not all zero."
+                )
+            for weight in self.weights:
+                check_number("weights", weight, zero=True)
+            weights = tuple(np.divide(self.weights, np.sum(self.weights)))
+        numbers = (self.sharpness, self.shrinkage, self.normalize)
+        kernel = None if is_auto(self.kernel) else self.kernel
+        return Request(
+            kernel, weights, *(None if is_auto(value) else float(value) for value in numbers)
+        )
 
     def _weighting(self) -> Weighting:
         return "samples"
@@ -321,7 +279,6 @@ class KLDiscriminant(MomentLearner):
         return kernel == "linear" and not power
 
     def _quadratic_components(self) -> np.ndarray | None:
-        assert self.components_ is not None
         components = self._normalised(self.components_.T.copy()).T
         return components if self.principal_axes_ is None else components @ self.principal_axes_
 
@@ -339,9 +296,3 @@ class KLDiscriminant(MomentLearner):
             check_number("normalize", self.normalize, "auto", zero=True)
             if not is_auto(self.normalize) and float(self.normalize) > 1:
                 raise InputError(f"`normalize` must be at most 1, not {self.normalize}.")
-
-
-def _scarcity(counts: np.ndarray, width: int, sharpness: float | None) -> float:
-    """Dimensions for each degree of freedom: what turns a ridge's strength into a shrinkage."""
-    count = int(counts.sum())
-    return (count - 1 if sharpness else min(width, count - 1)) / (count - len(counts))

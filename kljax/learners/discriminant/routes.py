@@ -5,7 +5,7 @@ from scipy.linalg import solve_triangular
 
 from kljax.learners import shrinkage
 from kljax.learners.discriminant.fusion import runs, views
-from kljax.learners.discriminant.kernel import ROWS_AT_ONCE, Support, kernel_matrix
+from kljax.learners.discriminant.kernel import ROWS_AT_ONCE, Support, kernel_matrix, summed
 from kljax.learners.discriminant.solving import from_gram, from_moments
 from kljax.learners.discriminant.tuning import Choice
 from kljax.learners.moments import Moments
@@ -42,23 +42,25 @@ def by_moments(
 
 def by_gram(
     grams: np.ndarray, classes: np.ndarray, choice: Choice
-) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each view: weights on the samples' kernel values, offsets, and the samples' embeddings."""
-    found = []
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """Each view's weights on the kernel's values; their offsets; and the samples' raw embeddings."""
+    weights, offsets, raw = [], [], []
     for seen, _ in views(len(grams)):
-        inner = grams[seen].sum(axis=0) if seen.stop - seen.start > 1 else grams[seen.start]
+        inner = summed(grams[seen])
         norms = inner.diagonal().copy()
         kernel = kernel_matrix(inner, norms, norms, choice.sharpness)
-        weights, offsets = (
+        view, offset = (
             part.astype(kernel.dtype) for part in from_gram(kernel, classes, choice.strength)
         )
-        found.append((weights, offsets, product(kernel, weights) - offsets))
-    return found
+        weights.append(view)
+        offsets.append(offset)
+        raw.append(product(kernel, view) - offset)
+    return weights, np.concatenate(offsets), np.hstack(raw)
 
 
 def by_landmarks(
     samples: Samples, landmarks: Support, grams: np.ndarray, choice: Choice
-) -> list[tuple[np.ndarray, np.ndarray]]:
+) -> tuple[list[np.ndarray], np.ndarray]:
     """Weights and offsets in the span of a few samples, from moments that stream past."""
     norms = np.einsum("rii->ri", grams).copy()
     shift = 0 if choice.sharpness is None else 1  # Nyström's method needs the kernel itself.
@@ -84,14 +86,10 @@ def by_landmarks(
             )
             totals[view] = totals[view].merged(part) if view in totals else part
 
-    found = []
+    weights, offsets = [], []
     for moments, basis in zip(totals.values(), bases, strict=True):
         ones = np.ones(len(basis), basis.dtype)
         (directions,) = by_moments(moments, ones, np.array([len(basis)]), choice.strength)
-        found.append(
-            (
-                directions.astype(basis.dtype) @ basis,
-                (directions @ moments.classes.mean).astype(basis.dtype),
-            )
-        )
-    return found
+        weights.append(directions.astype(basis.dtype) @ basis)
+        offsets.append(directions @ moments.classes.mean)
+    return weights, np.concatenate(offsets).astype(grams.dtype)

@@ -1,0 +1,262 @@
+"""Each command is one call to `kljax`, which loads only when a command runs."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+import kljax
+from kljax.cli import options as o
+from kljax.cli.running import working
+from kljax.text import printable
+
+if TYPE_CHECKING:
+    from kljax.workflows.results import Results
+
+app = Typer(
+    help="Learn a distance from labelled images or vectors, then rank, classify and score with it.",
+    epilog=o.examples("demo", "fit people/ -o people.kljax", "classify people.kljax new.jpg"),
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command(epilog=o.examples("demo", "demo --report digits.html"))
+def demo(json: o.Json = None, report: o.Report = None) -> None:
+    """Compare methods on handwritten digits, with no download."""
+    with working(json, report, inputs=[]):
+        results = kljax.demo(examples=report is not None)
+    _show(results, json, report)
+
+
+@app.command(
+    epilog=o.examples(
+        "benchmark VIPeR --features lomo --method kl --method balanced-kissme",
+        "benchmark Market-1501 --rerank --report market.html",
+        "benchmark embeddings.npz --protocol disjoint --method kissme:psd=false,pca=100",
+    )
+)
+def benchmark(
+    data: o.Data,
+    features: o.Features = None,
+    method: Annotated[
+        list[str] | None,
+        Option(metavar=o.METHOD_FORM, help=o.METHOD_HELP + " Repeat it to compare."),
+    ] = None,
+    protocol: Annotated[
+        str | None,
+        Option(metavar="NAME", help="official, disjoint or closed-set. [default: the data's own]"),
+    ] = None,
+    trials: Annotated[int, Option(help="Random splits to average over.")] = 10,
+    seed: Annotated[int, Option(help="Seeds the splits.")] = 0,
+    probes: Annotated[
+        int | None, Option(help="For closed-set: queries from each class, in place of half.")
+    ] = None,
+    splits: Annotated[Path | None, Option(metavar="FILE", help="Read the trials' splits.")] = None,
+    save_splits: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the trials' splits.")
+    ] = None,
+    multiple_query: Annotated[
+        bool, Option("--multiple-query", help="Market-1501's multiple-query setting.")
+    ] = False,
+    size: o.Size = None,
+    cameras: o.Cameras = True,
+    rerank: o.Rerank = False,
+    ap_rule: o.APRule = "non-interpolated",
+    json: o.Json = None,
+    report: o.Report = None,
+) -> None:
+    """Fit and score methods on the same splits of one data set."""
+    rule: Any = ap_rule
+    with working(json, report, save_splits, inputs=[data, splits]):
+        results = kljax.benchmark(
+            data,
+            method or ["kl-discriminant"],
+            features,
+            size=o.parsed_size(size),
+            protocol=protocol,
+            trials=trials,
+            seed=seed,
+            probes=probes,
+            splits=splits,
+            save_splits=save_splits,
+            cameras=cameras,
+            multiple_query=multiple_query,
+            rerank=rerank,
+            ap_rule=rule,
+            examples=report is not None,
+        )
+    _show(results, json, report)
+
+
+@app.command(epilog=o.examples("extract people/ -o people.npz --features lomo"))
+def extract(
+    data: o.Data,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE.npz", help="Where to save them.")
+    ],
+    features: o.Features = None,
+    size: o.Size = None,
+) -> None:
+    """Describe images, and save their features."""
+    with working(output, inputs=[data]):
+        described = kljax.extract(data, output, features, o.parsed_size(size))
+    print(f"Saved the features of {len(described)} samples to {printable(output)}")
+
+
+@app.command(
+    epilog=o.examples(
+        "fit people/ -o people.kljax", "fit embeddings.csv -o model.kljax --false-accept 0.05"
+    )
+)
+def fit(
+    data: o.Data,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+    ],
+    features: o.Features = None,
+    method: Annotated[
+        str, Option(metavar=o.METHOD_FORM, help=o.METHOD_HELP, show_default=False)
+    ] = "kl-discriminant",
+    false_accept: Annotated[
+        float | None,
+        Option(
+            metavar="RATE",
+            help="Let classify answer 'unknown', taking this share of strangers for known.",
+        ),
+    ] = None,
+    size: o.Size = None,
+    cameras: o.Cameras = True,
+) -> None:
+    """Learn a matcher from labelled data, and save it."""
+    with working(output, inputs=[data]):
+        matcher = kljax.fit(
+            data,
+            output,
+            method,
+            features,
+            size=o.parsed_size(size),
+            false_accept=false_accept,
+            cameras=cameras,
+        )
+    print(kljax.report.format_model(matcher))
+
+
+@app.command(
+    epilog=o.examples(
+        "enrol people.kljax newcomers/ -o more.kljax",
+        "enrol people.kljax a.jpg b.jpg --id Ada -o people.kljax",
+    )
+)
+def enrol(
+    model: o.Model,
+    data: Annotated[
+        list[Path], Argument(metavar="DATA...", help="Labelled data, or any samples with --id.")
+    ],
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="MODEL", help="Where to save it; MODEL itself will do."),
+    ],
+    label: Annotated[
+        str | None, Option("--id", help="The name of the one class that all samples show.")
+    ] = None,
+) -> None:
+    """Add classes to a model without refitting its metric."""
+    with working(output, inputs=[*data]):
+        matcher = kljax.enrol(model, data, output, label=label)
+    print(kljax.report.format_model(matcher))
+
+
+@app.command(
+    epilog=o.examples(
+        "classify people.kljax new.jpg", "classify people.kljax unsorted/ --csv answers.csv"
+    )
+)
+def classify(
+    model: o.Model, queries: o.Queries, together: o.Together = False, csv: o.Csv = None
+) -> None:
+    """Name each query's nearest class."""
+    with working(csv, inputs=[model, *queries]):
+        answers = kljax.classify(model, queries, together=together)
+    _list(kljax.report.classification_rows(answers), csv)
+
+
+@app.command(
+    epilog=o.examples("search people.kljax new.jpg --gallery archive/ -k 5 --report found.html")
+)
+def search(
+    model: o.Model,
+    queries: o.Queries,
+    gallery: Annotated[Path, Option(metavar="DATA", help="What to search. It needs no ids.")],
+    k: Annotated[int, Option("-k", help="Matches for each query.")] = 10,
+    together: o.Together = False,
+    csv: o.Csv = None,
+    report: o.Report = None,
+) -> None:
+    """List each query's nearest items in a gallery."""
+    with working(csv, report, inputs=[model, gallery, *queries]):
+        matcher = kljax.load_matcher(model)
+        matches = kljax.search_gallery(matcher, queries, gallery, k, together=together)
+    if report is not None:
+        kljax.report.write_report(matches, report, kljax.report.format_model(matcher))
+    _list(kljax.report.match_rows(matches), csv)
+
+
+@app.command(
+    epilog=o.examples(
+        "evaluate --query q.npz --gallery g.npz",
+        "evaluate --query q/ --gallery g/ --model people.kljax --rerank",
+    )
+)
+def evaluate(
+    query: Annotated[Path, Option(metavar="DATA", help="Labelled queries.")],
+    gallery: Annotated[Path, Option(metavar="DATA", help="The labelled gallery.")],
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Without one, the Euclidean distance.")
+    ] = None,
+    features: o.Features = None,
+    cameras: o.Cameras = True,
+    rerank: o.Rerank = False,
+    ap_rule: o.APRule = "non-interpolated",
+    json: o.Json = None,
+    report: o.Report = None,
+) -> None:
+    """Score labelled queries against a labelled gallery."""
+    rule: Any = ap_rule
+    with working(json, report, inputs=[query, gallery, model]):
+        results = kljax.evaluate_model(
+            query, gallery, model, features=features, cameras=cameras, rerank=rerank, ap_rule=rule
+        )
+    _show(results, json, report)
+
+
+@app.command(epilog=o.examples("download VIPeR --to data/"))
+def download(
+    name: Annotated[str, Argument(metavar="NAME", help="VIPeR, CAVIAR4REID or 3DPeS.")],
+    to: Annotated[
+        Path, Option(metavar="FOLDER", help="It goes in a subfolder of its name.")
+    ] = Path(),
+) -> None:
+    """Fetch a research data set from its owners."""
+    with working(inputs=[]):
+        folder, citation = kljax.download(name, to)
+    print(
+        f"{printable(folder)} is ready. It is for research, on its owners' terms. Cite: {citation}"
+    )
+
+
+def _show(results: "Results", json: Path | None, report: Path | None) -> None:
+    print(kljax.report.format_results(results))
+    if json is not None:
+        results.write_json(json)
+    if report is not None:
+        kljax.report.write_report(results, report)
+
+
+def _list(rows: Any, csv: Path | None) -> None:
+    if csv is not None:
+        kljax.report.write_csv(rows, csv)
+    print(kljax.report.format_rows(rows))

@@ -1,0 +1,65 @@
+"""Arguments and options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kljax.errors import InputError
+
+METHOD_HELP = (
+    "kl-discriminant (the default), kl, balanced-kissme, kissme, mahalanobis, euclidean, xqda, "
+    "itml, lmnn or prdc, with any settings after a colon."
+)
+METHOD_FORM = "NAME[:key=value,...]"
+
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        help="A benchmark's folder, a folder with a subfolder for each class, a CSV manifest, "
+        "or features as .csv, .npz or .mat.",
+    ),
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A file that `kljax fit` wrote.")]
+Queries = Annotated[
+    list[Path], Argument(metavar="QUERY...", help="Images, folders of them, or feature tables.")
+]
+Features = Annotated[
+    str | None,
+    Option(
+        metavar="NAMES",
+        help="fused (the default), or any of lomo, lomo-colour, elf, gog, texture, pixels and thumbnail "
+        "joined by commas, each with optional +root and +mirror.",
+    ),
+]
+Size = Annotated[
+    str | None,
+    Option(metavar="HxW", help="Resize images to this height and width. [default: 128x48]"),
+]
+Cameras = Annotated[
+    bool, Option(help="Use the data's cameras, in fitting and in the same-camera rule.")
+]
+Rerank = Annotated[bool, Option("--rerank", help="Also score after k-reciprocal re-ranking.")]
+APRule = Annotated[
+    str, Option(metavar="RULE", help="non-interpolated, or Market-1501's trapezoid.")
+]
+Together = Annotated[
+    bool, Option("--together", help="Match all the queries as one set, such as a track.")
+]
+Json = Annotated[Path | None, Option(metavar="FILE", help="Write the scores as JSON.")]
+Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the answers as CSV.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a page to look at.")]
+
+
+def parsed_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)[x×](\d+)", text.lower())):
+        raise InputError(f"--size is a height and a width, such as 128x48, not {text!r}.")
+    return int(match[1]), int(match[2])
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  kljax {line}" for line in lines)

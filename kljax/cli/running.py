@@ -1,0 +1,55 @@
+"""What surrounds every command: messages in place of tracebacks, progress, and caches."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import kljax
+from kljax.errors import InputError
+from kljax.runtime.files import cache_folder, check_writable
+from kljax.text import printable
+
+
+def run(app: typer.Typer) -> None:
+    warnings.showwarning = _show_warning
+    _keep_compilations()
+    try:
+        app(prog_name="kljax")
+    except (InputError, OSError, MemoryError) as error:
+        lines = (printable(line) for line in (str(error) or "Out of memory.").splitlines())
+        print("kljax:", *lines, file=sys.stderr)
+        sys.exit(2)
+
+
+@contextmanager
+def working(*outputs: Path | None, inputs: list[Path | None]) -> Iterator[None]:
+    """Check the outputs before any work, and show progress during it."""
+    written = [path for path in outputs if path is not None]
+    taken = [path.resolve() for path in inputs if path is not None]
+    for path in written:
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is already used by this command, and would be overwritten.")
+        taken.append(path.resolve())
+    with kljax.show_progress():
+        yield
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"kljax: {printable(message)}", file=sys.stderr)
+
+
+def _keep_compilations() -> None:
+    """Let JAX reuse compiled code across commands. Only this program does so, never the library."""
+    if os.environ.get("KLJAX_CACHE_GB") == "0":
+        return
+    with suppress(OSError):
+        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -1,0 +1,24 @@
+from .page import write_report
+from .plots import STYLE, plot_cmc, plot_distances, plot_roc
+from .tables import (
+    classification_rows,
+    format_model,
+    format_results,
+    format_rows,
+    match_rows,
+    write_csv,
+)
+
+__all__ = [
+    "STYLE",
+    "classification_rows",
+    "format_model",
+    "format_results",
+    "format_rows",
+    "match_rows",
+    "plot_cmc",
+    "plot_distances",
+    "plot_roc",
+    "write_csv",
+    "write_report",
+]

@@ -1,0 +1,147 @@
+"""Results as text for a terminal, and as CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kljax.runtime.files import PathLike, write_text
+from kljax.text import printable
+from kljax.workflows.matcher import Matcher
+from kljax.workflows.matching import Classification
+from kljax.workflows.methods import chosen_settings, method_name
+from kljax.workflows.ranking import Matches
+from kljax.workflows.results import MethodResult, Results
+
+Rows = Sequence[Sequence[Any]]
+
+RANKS = (1, 5, 10, 20)
+UNKNOWN = "unknown"
+
+
+def score_rows(results: Results) -> Rows:
+    """A heading, then each method's scores in percent."""
+
+    def row(result: MethodResult) -> list[str]:
+        first, *later = (f"{100 * result.cmc[rank - 1]:.1f}" for rank in RANKS)
+        return [
+            result.label,
+            f"{first} {_span(result.cmc_interval())}",
+            *later,
+            f"{100 * result.mean_ap:.1f} {_span(result.mean_ap_interval())}",
+            f"{100 * result.mean_inp:.1f}",
+            f"{result.fit_seconds:.2f}" if result.seconds else "",
+        ]
+
+    heading = ["method", "rank 1 [95%]", *map(str, RANKS[1:]), "mAP [95%]", "mINP", "fit, s"]
+    return [heading, *map(row, results.results)]
+
+
+def notes(results: Results) -> list[str]:
+    """What each method chose for itself, and how well it verifies pairs."""
+    lines = []
+    for result in results.results:
+        if result.chosen[0] and not result.reranked:
+            trial = " in the first trial" * (results.trials > 1)
+            lines.append(f"{result.method} chose {_settings(result.chosen[0])}{trial}")
+        if roc := result.roc:
+            lines.append(
+                f"{result.label} verifies pairs with ROC area {roc.area:.4f} "
+                f"and equal error rate {roc.equal_error_rate:.1%}"
+            )
+    return lines
+
+
+def format_results(results: Results) -> str:
+    paragraphs = [
+        printable(results.describe()),
+        format_rows(score_rows(results)),
+        "\n".join(map(printable, notes(results))),
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def format_model(matcher: Matcher) -> str:
+    learner, extractor = matcher.learner, matcher.extractor
+    features = (
+        f"{extractor.features} at {extractor.size[0]}x{extractor.size[1]}" if extractor else "given"
+    )
+    lines = [
+        f"{method_name(learner)}: {len(learner.classes_)} classes, {learner.n_features_in_} features "
+        f"({features}), {len(learner.signs_)} dimensions"
+    ]
+    if chosen := chosen_settings(learner):
+        lines.append(f"chose {_settings(chosen)}")
+    if matcher.calibration is not None:
+        rate = matcher.calibration.false_accept
+        lines.append(
+            f"threshold {matcher.threshold:.6g}, to accept {100 * rate:.3g}% of unknown queries"
+        )
+    if held_out := matcher.validation:
+        lines.append(
+            f"on held-out samples: open-set identification rate {held_out['open_set_rate']:.1%}, "
+            f"ROC area {held_out['roc_area']:.4f}, equal error rate {held_out['equal_error_rate']:.1%}"
+        )
+    return "\n".join(lines)
+
+
+def classification_rows(result: Classification) -> Rows:
+    answers = zip(result.names, result.ids, result.distances, result.known, strict=True)
+    rows = [
+        (name, label if known else UNKNOWN, distance) for name, label, distance, known in answers
+    ]
+    return [("query", "id", "distance"), *rows]
+
+
+def match_rows(matches: Matches) -> Rows:
+    gallery, rows = matches.gallery, []
+    for name, distances, indices in zip(
+        matches.queries.names, matches.distances, matches.indices, strict=True
+    ):
+        for rank, (distance, index) in enumerate(zip(distances, indices, strict=True), 1):
+            label = "" if gallery.ids is None else gallery.ids[index]
+            rows.append((name, rank, gallery.names[index], label, distance))
+    return [("query", "rank", "match", "id", "distance"), *rows]
+
+
+def format_rows(rows: Rows) -> str:
+    """Aligned columns, with control characters escaped."""
+    cells = [
+        [
+            f"{cell:.6g}" if isinstance(cell, float | np.floating) else printable(cell)
+            for cell in row
+        ]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def write_csv(rows: Rows, path: PathLike) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    write_text(path, text.getvalue())
+
+
+def _inert(text: str) -> str:
+    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(r"-\d+(\.\d+)?", text)
+    return f"'{text}" if is_formula else text
+
+
+def _span(interval: tuple[float, float]) -> str:
+    return f"[{100 * interval[0]:.1f}, {100 * interval[1]:.1f}]"
+
+
+def _settings(chosen: dict[str, Any]) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(shown, value))}]"
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    return ",".join(f"{key}={shown(value)}" for key, value in chosen.items())
