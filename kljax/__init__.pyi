@@ -16,8 +16,10 @@ from .retrieval.verification import open_set_rate, verification_roc
 from .data.dataset import Dataset
 from .data.loading import load_data, load_digits
 from .data.download import download
+from .data.protocols import make_splits
 from .runtime.progress import show_progress
 from .workflows.benchmarking import benchmark, demo
+from .workflows.distributed import fit_across_hosts, search_across_hosts
 from .workflows.extraction import extract
 from .workflows.matcher import Matcher
 from .workflows.matching import classify, enrol, evaluate_model, fit, search_gallery
@@ -51,16 +53,19 @@ __all__ = [
     "extract",
     "features",
     "fit",
+    "fit_across_hosts",
     "load",
     "load_data",
     "load_digits",
     "load_matcher",
+    "make_splits",
     "open_set_rate",
     "report",
     "rerank",
     "retrieval_scorer",
     "save",
     "search",
+    "search_across_hosts",
     "search_gallery",
     "show_progress",
     "verification_roc",

@@ -179,10 +179,10 @@ class MomentLearner(MetricLearner):
             "Use `fit`, which works in the span",
         )
         # The spread of all the rows gives the principal axes, and the span while rows are few.
-        few = self._stream is None and len(samples.rows) <= width
-        with_views = self._needs_views() or self.pca is not None or few
-        if self._stream is not None:
-            with_views = self._stream.views is not None
+        earlier = 0 if self._stream is None else self._stream.classes.counts.sum()
+        with_views = (
+            self._needs_views() or self.pca is not None or earlier + len(samples.rows) <= width
+        )
         return Moments.of(samples, self._weighting(), with_views, labels, views)
 
     def _absorb(self, part: Moments) -> None:

@@ -5,7 +5,7 @@ cross cameras are all the pairs less those within a camera.
 """
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -128,7 +128,7 @@ class Moments:
         pairs = self.similar_pairs + other.similar_pairs
         merged = replace(self, classes=classes, within_sum=within, similar_pairs=pairs)
         if self.views is None or other.views is None:
-            return merged
+            return replace(merged, views=None, view_scatters=None)
         views, index, extra = self.views.merged(other.views)
         scatters = np.zeros((len(views.labels), *within.shape))
         scatters[index[: len(self.views.labels)]] = self.view_scatters
@@ -136,6 +136,33 @@ class Moments:
             other.view_scatters + extra[:, None] * extra[..., None]
         )
         return replace(merged, views=views, view_scatters=scatters)
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """Plain arrays, to send to another process."""
+        arrays = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Groups):
+                labels = np.array(value.labels.tolist())
+                arrays |= {
+                    f"{name}.labels": labels,
+                    f"{name}.counts": value.counts,
+                    f"{name}.means": value.means,
+                }
+            elif value is not None:
+                arrays[name] = np.asarray(value)
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Moments":
+        values: dict[str, Any] = {
+            key: array if array.ndim else array.item() for key, array in arrays.items()
+        }
+        for name in ("classes", "views"):
+            if f"{name}.labels" in values:
+                values[name] = Groups(
+                    *(values.pop(f"{name}.{part}") for part in ("labels", "counts", "means"))
+                )
+        return cls(**values)
 
     def along(self, axes: np.ndarray) -> "Moments":
         """The moments of the rows' coordinates along `axes`."""

@@ -1,0 +1,12 @@
+"""What Nyström's approximation costs on Market-1501. The exact result is in `accuracy`."""
+
+from experiments.study import Study, mean_ap, percent
+
+
+def run(study: Study) -> None:
+    if (data := study.data("Market-1501")) is None:
+        return
+    count = 20 if study.quick else 8192
+    (result,) = study.benchmark(data, f"kl-discriminant:landmarks={count}", None)
+    row = [f"{count:,} of {len(data.part('train')):,}", percent(result), mean_ap(result)]
+    study.save("landmarks", [["Landmarks", "Rank 1", "mAP"], row], results=[result])

@@ -1,0 +1,36 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import write_people
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("KLJAX_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A function from a data set's folder name to its path. It skips the test if that is absent."""
+
+    def find(name):
+        if "KLJAX_DATA" not in os.environ:
+            pytest.skip("KLJAX_DATA does not name a folder of research data")
+        if not (path := Path(os.environ["KLJAX_DATA"], name)).exists():
+            pytest.skip(f"KLJAX_DATA does not hold {name}")
+        return path
+
+    return find
+
+
+@pytest.fixture
+def people(tmp_path):
+    return write_people(tmp_path / "people")

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import kljax
+from kljax import InputError
+from kljax.data import images
+from tests.support import person, write_image
+
+SIZE = (48, 24)
+PICTURE = person(0, 0)
+GREY = PICTURE.convert("L")
+
+
+def rotated(path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    PICTURE.transpose(Image.Transpose.ROTATE_90).save(path, "PNG", exif=exif)
+
+
+def sixteen_bits(form):
+    return lambda path: Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257).save(path, form)
+
+
+@pytest.mark.parametrize(
+    ("save", "shown"),
+    [
+        (lambda path: GREY.save(path, "PNG"), GREY),
+        (lambda path: PICTURE.quantize().save(path, "GIF"), PICTURE.quantize()),
+        (lambda path: PICTURE.convert("RGBA").save(path, "PNG"), PICTURE),
+        (lambda path: Image.new("RGBA", (5, 5)).save(path, "PNG"), Image.new("L", SIZE[::-1], 255)),
+        (
+            lambda path: PICTURE.convert("CMYK").save(path, "JPEG", quality=100, subsampling=0),
+            PICTURE,
+        ),
+        (lambda path: PICTURE.resize((48, 96), Image.Resampling.NEAREST).save(path, "BMP"), None),
+        (sixteen_bits("PNG"), GREY),
+        (sixteen_bits("PPM"), GREY),
+        (rotated, PICTURE),
+    ],
+    ids=["grey", "palette", "opaque", "clear", "cmyk", "larger", "png16", "pgm16", "exif"],
+)
+def test_each_kind_is_read_as_a_viewer_shows_it(save, shown, tmp_path):
+    save(tmp_path / "image")
+    expected = np.asarray((shown or PICTURE).convert("RGB"), int)
+    read = images.read_image(tmp_path / "image", SIZE)
+    assert_allclose(read, expected, atol=3 if shown else 40)
+
+
+def test_clutter_is_passed_over_and_odd_names_are_not(people):
+    for name in (
+        "Thumbs.db",
+        ".DS_Store",
+        "p0/._0.jpg",
+        "README",
+        "p1/notes.txt",
+        "__MACOSX/p0/0.png",
+    ):
+        (people / name).parent.mkdir(parents=True, exist_ok=True)
+        (people / name).write_bytes(b"clutter")
+    for old, new in (("0.png", "0.PNG"), ("1.png", "1.jpg.png"), ("2.png", "2")):
+        (people / "p2" / old).rename(people / "p2" / new)
+    assert kljax.load_data(people).ids.tolist() == [f"p{n // 4}" for n in range(24)]
+
+
+def test_a_wrapping_folder_and_split_folders_are_understood(tmp_path):
+    for name in ("train/a/0.png", "train/b/0.png", "query/a/1.png"):
+        write_image(tmp_path / "archive" / name)
+    data = kljax.load_data(tmp_path)
+    assert (data.ids.tolist(), data.split.tolist()) == (
+        ["a", "a", "b"],
+        ["query", "train", "train"],
+    )
+
+
+def test_an_image_outside_the_class_folders_is_named(people):
+    write_image(people / "stray.png")
+    with pytest.raises(InputError, match=r"stray\.png outside"):
+        kljax.fit(people)
+
+
+def test_too_many_pixels_are_refused_before_any_image_is_described(people, monkeypatch):
+    Image.new("1", (9000, 9000)).save(people / "p5" / "huge.png")
+    monkeypatch.setattr(kljax.features.Extractor, "__call__", lambda *_: pytest.fail("work began"))
+    with pytest.raises(InputError, match=r"huge\.png has more than 80,000,000 pixels"):
+        kljax.extract(people)

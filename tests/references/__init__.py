@@ -1,0 +1,1 @@
+"""Plain implementations, written from the formulas and sharing no code with kljax."""

@@ -1,0 +1,72 @@
+import shutil
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from playwright.sync_api import sync_playwright
+
+import kljax
+from tests.support import write_people
+
+HOSTILE = '<b onclick="x">$\\bad$'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+def opened(browser, outcome, path):
+    kljax.report.write_report(outcome, path)
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    return page
+
+
+def test_the_benchmark_page(browser, tmp_path):
+    results = kljax.benchmark(kljax.load_digits(), "euclidean", trials=2, examples=True)
+    page = opened(browser, results, tmp_path / "page.html")
+    assert "closed-set protocol, 2 trials" in page.inner_text("body")
+    assert (
+        page.locator("td")
+        .nth(1)
+        .inner_text()
+        .startswith(f"{100 * results.results[0].cmc[0]:.1f} [")
+    )
+    assert page.locator(".plots img").count() == 3
+    page.click("text=Worst queries: euclidean")
+    worst = page.locator(":target .strip").first
+    rank = results.results[0].rankings[0].scores.first_ranks.max()
+    assert f"match at {rank}" in worst.inner_text()
+    assert worst.locator(".hit b").all_inner_texts() == [f"{rank} ✓ hit"]
+    assert (
+        worst.locator(".miss").first.evaluate("tile => getComputedStyle(tile).borderStyle")
+        == "dashed"
+    )
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_ids_stay_text_on_the_search_page(browser, tmp_path):
+    people = write_people(tmp_path / "people")
+    (people / "p0").rename(people / HOSTILE)
+    matcher = kljax.fit(people, method="euclidean", features="thumbnail")
+    page = opened(
+        browser, kljax.search_gallery(matcher, people / HOSTILE, people, 2), tmp_path / "page.html"
+    )
+    assert page.inner_text("body").count(HOSTILE) == 8
+    assert page.locator("[onclick]").count() == 0
+
+
+def test_plots_draw_on_given_axes_and_keep_names_as_text():
+    figure = Figure()
+    ax = kljax.report.plot_cmc(figure.subplots(), {HOSTILE: [0.5, 1], "_hidden": [0, 1]})
+    figure.draw_without_rendering()
+    assert np.array_equal(ax.lines[0].get_xydata(), [[1, 50], [2, 100]])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [HOSTILE, "_hidden"]

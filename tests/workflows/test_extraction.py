@@ -1,0 +1,107 @@
+import sqlite3
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import kljax
+from kljax import InputError
+from kljax.workflows import extraction
+from tests.support import write_image
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The files that have been decoded."""
+    paths, read = [], extraction.read_image
+    monkeypatch.setattr(
+        extraction, "read_image", lambda path, size: paths.append(path) or read(path, size)
+    )
+    monkeypatch.setattr(extraction, "IMAGES_AT_ONCE", 4)
+    return paths
+
+
+def thumbnails(data, **settings):
+    return kljax.extract(data, features="thumbnail", **settings).features
+
+
+def test_the_cache_follows_content_and_settings(people, decoded):
+    first = thumbnails(people)
+    (people / "p0" / "0.png").rename(people / "p0" / "00.png")
+    assert_array_equal(thumbnails(people), first)
+    assert len(decoded) == 24
+    write_image(people / "p5" / "3.png", identity=99)
+    assert (thumbnails(people) != first).any(axis=1).tolist() == [False] * 23 + [True]
+    assert len(decoded) == 25
+    thumbnails(people, size=(48, 128))
+    assert len(decoded) == 49
+
+
+def test_a_truncated_image_is_named_and_earlier_work_is_kept(people, decoded):
+    path = people / "p5" / "1.png"
+    whole = path.read_bytes()
+    path.write_bytes(whole[:500])
+    with pytest.raises(InputError, match=r"p5.1\.png"):
+        thumbnails(people)
+    path.write_bytes(whole)
+    decoded.clear()
+    thumbnails(people)
+    assert len(decoded) == 4
+
+
+def test_an_interrupt_leaves_the_cache_whole(people, decoded, monkeypatch):
+    read = extraction.read_image
+
+    def interrupted(path, size):
+        if path.parent.name == "p3":
+            raise KeyboardInterrupt
+        return read(path, size)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(extraction, "read_image", interrupted)
+        thumbnails(people)
+    decoded.clear()
+    resumed = thumbnails(people)
+    assert len(decoded) == 12
+    monkeypatch.setenv("KLJAX_CACHE_GB", "0")
+    assert_array_equal(resumed, thumbnails(people))
+
+
+def test_a_full_disk_leaves_the_cache_whole_and_the_work_goes_on(people, decoded, monkeypatch):
+    first, connect = thumbnails(people / "p0"), sqlite3.connect
+
+    def full(*arguments, **settings):
+        database = connect(*arguments, **settings)
+        database.execute("PRAGMA max_page_count = 1")
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", full)
+    with pytest.warns(UserWarning, match="disk is full"):
+        assert_array_equal(thumbnails(people)[:4], first)
+    decoded.clear()
+    assert_array_equal(thumbnails(people / "p0"), first)
+    assert not decoded
+
+
+def test_the_cache_keeps_to_its_size(people, private_cache, monkeypatch):
+    monkeypatch.setenv("KLJAX_CACHE_GB", "0.0003")
+    for width in range(40, 64, 4):
+        thumbnails(people, size=(128, width))
+    assert (private_cache / "features.sqlite").stat().st_size < 400_000
+
+
+def test_too_much_to_hold_is_refused_at_once(people, decoded, monkeypatch):
+    monkeypatch.setenv("KLJAX_MEMORY_GB", "0.001")
+    with pytest.raises(InputError, match="shorter --features"):
+        kljax.fit(people)
+    assert not decoded
+
+
+def test_saved_features_stand_in_for_their_images(people, tmp_path):
+    kljax.extract(people, tmp_path / "f.npz", "thumbnail,pixels", size=(32, 32))
+    model = kljax.fit(tmp_path / "f.npz", method="xqda")
+    by_images, by_file = (kljax.classify(model, source) for source in (people, tmp_path / "f.npz"))
+    assert np.array_equal(by_images.distances, by_file.distances)
+    kljax.extract(people, tmp_path / "other.npz", "pixels,thumbnail", size=(32, 32))
+    with pytest.raises(InputError, match="made as"):
+        kljax.classify(model, tmp_path / "other.npz")

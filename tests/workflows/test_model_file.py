@@ -1,0 +1,129 @@
+import json
+import pickle
+import resource
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from safetensors.numpy import save_file
+
+import kljax
+from kljax import InputError
+from kljax.workflows import model_file
+from kljax.workflows.methods import METHODS, make_learner
+from tests.support import identities, write_people
+
+STORED = Path(__file__).parent / "format_1"
+X, y, _ = identities()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    kljax.save(kljax.XQDA().fit(X, y), tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_new_process_gives_the_same_distances(tmp_path):
+    methods = [
+        *METHODS,
+        "kissme:psd=false",
+        "kl-discriminant:kernel=rbf,blocks=[[1,2],[2,1]]",
+        "kl-discriminant:pca=3",
+    ]
+    models = [make_learner(method).fit(X, np.strings.add("é", y.astype(str))) for method in methods]
+    for number, model in enumerate(models):
+        kljax.save(model, tmp_path / f"{number:02}.kljax")
+    script = f"""
+import kljax, numpy, pathlib
+from tests.support import identities
+X, folder = identities()[0], pathlib.Path({str(tmp_path)!r})
+for path in folder.glob("*.kljax"):
+    model = kljax.load(path)
+    numpy.savez(path.with_suffix(".npz"), model.pairwise_distances(X + 1, X), model.predict(X), repr(model))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+    for number, model in enumerate(models):
+        with np.load(tmp_path / f"{number:02}.npz") as found:
+            assert_allclose(found["arr_0"], model.pairwise_distances(X + 1, X), rtol=1e-12)
+            assert_array_equal(found["arr_1"], model.predict(X))
+            assert found["arr_2"] == repr(model)
+
+
+@pytest.mark.parametrize("name", [*METHODS, "kernel"])
+def test_files_of_format_1_give_their_stored_distances(name):
+    expected = json.loads((STORED / "expected.json").read_text())
+    model = kljax.load(STORED / f"{name}.kljax")
+    assert_allclose(
+        model.pairwise_distances(expected["rows"], expected["rows"]), expected[name], atol=1e-9
+    )
+
+
+def test_a_matcher_of_format_1_still_reads_images_the_same_way(tmp_path):
+    expected = json.loads((STORED / "expected.json").read_text())["matcher"]
+    matcher = kljax.load(STORED / "matcher.kljax")
+    answers = kljax.classify(matcher, write_people(tmp_path, range(4, 8), [9]))
+    assert answers.ids.tolist() == expected["ids"]
+    assert_allclose(
+        [*answers.distances, matcher.threshold], expected["distances_and_threshold"], rtol=0.01
+    )
+
+
+def test_a_custom_optimizer_is_stored_as_its_description(tmp_path):
+    kljax.save(kljax.KLMetric(solver=optax.lbfgs()).fit(X, y), tmp_path / "model")
+    assert kljax.load(tmp_path / "model").solver.startswith("optax optimizer")
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda b: b[:-9],
+        lambda b: b[:40],
+        lambda b: b"",
+        lambda b: pickle.dumps(print),
+        lambda b: b[:-40] + bytes([b[-40] ^ 1]) + b[-39:],
+        lambda b: b.replace(b"XQDA", b"load"),
+    ],
+    ids=["cut short", "header only", "empty", "pickle", "one bit", "not a learner"],
+)
+def test_a_damaged_or_foreign_file(saved, spoil):
+    saved.write_bytes(spoil(saved.read_bytes()))
+    with pytest.raises(InputError, match="not a kljax model"):
+        kljax.load(saved)
+
+
+def test_other_tensors_and_newer_versions(saved):
+    for metadata, message in (
+        (None, "not a kljax model"),
+        ({"kljax": '{"version": 2}'}, "version 2.*Upgrade"),
+    ):
+        save_file({"weights": X}, saved, metadata)
+        with pytest.raises(InputError, match=message):
+            kljax.load(saved)
+
+
+@pytest.mark.parametrize("mishap", ["not finite", "interrupt", "full disk"])
+def test_a_failed_save_leaves_the_earlier_model(saved, mishap, monkeypatch):
+    before, model = saved.read_bytes(), kljax.KLMetric().fit(X, y)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if mishap == "not finite":
+        model.components_[0, 0] = np.nan
+    elif mishap == "interrupt":
+        monkeypatch.setattr(
+            model_file,
+            "save_file",
+            lambda _, path, __: (path.write_text("half"), signal.raise_signal(signal.SIGINT)),
+        )
+    else:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
+    try:
+        with pytest.raises((InputError, KeyboardInterrupt, OSError)):
+            kljax.save(model, saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
