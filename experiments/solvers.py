@@ -1,13 +1,15 @@
 """Each solver's gap to the optimum of eq. 20, against iterations and seconds."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
 import kljax
 from experiments.study import Study
-from experiments.timing import timed
+from experiments.timing import Timing, timed
 from kljax import core
 
 LAM, GAMMA = 1.0, 1.0
@@ -24,20 +26,24 @@ def digits_problem() -> tuple[np.ndarray, np.ndarray, float, float]:
     return 64 * between / np.trace(between), 64 * m0 / np.trace(m0), LAM, GAMMA
 
 
+def _timed(work: Callable[[], Any], repeats: int = 3) -> Timing:
+    return timed(lambda: jax.block_until_ready(work()), repeats)
+
+
 def run(study: Study) -> None:
     steps = 20 if study.quick else 3000
     with jax.enable_x64():
         problem = digits_problem()
-        exact = timed(partial(core.closed_form, *problem))
+        exact = _timed(partial(core.closed_form, *problem))
         optimum = float(core.precision_objective(exact.result, *problem))
         descend = partial(
             core.minimize, core.precision_objective, problem[1], args=problem, max_iterations=steps
         )
         runs = {
-            "Eq. 23, s = 0.1": timed(partial(core.paper_solve, *problem, 0.1, 1e-9, steps), 1),
-            "SGD, 0.002": timed(partial(descend, "sgd", step=2e-3), 1),
-            "Adam, 0.01": timed(partial(descend, "adam", step=1e-2), 1),
-            "L-BFGS": timed(partial(descend, "lbfgs"), 1),
+            "Eq. 23, s = 0.1": _timed(partial(core.paper_solve, *problem, 0.1, 1e-9, steps), 1),
+            "SGD, 0.002": _timed(partial(descend, "sgd", step=2e-3), 1),
+            "Adam, 0.01": _timed(partial(descend, "adam", step=1e-2), 1),
+            "L-BFGS": _timed(partial(descend, "lbfgs"), 1),
         }
     table, gaps = [["Solver", "Stopped", "Steps", "Gap to the optimum", "ms"]], {}
     with study.figure("solvers") as figure:

@@ -1,22 +1,23 @@
 from . import core, features, report
+from .data.dataset import Dataset
+from .data.download import download
+from .data.loading import load_data, load_digits
+from .data.protocols import make_splits
 from .errors import InputError
+from .learners.discriminant.estimator import KLDiscriminant
 from .learners.euclidean import Euclidean
+from .learners.itml import ITML
 from .learners.kissme import KISSME, BalancedKISSME
 from .learners.kl_metric import KLMetric
-from .learners.mahalanobis import Mahalanobis
-from .learners.discriminant.estimator import KLDiscriminant
-from .learners.itml import ITML
 from .learners.lmnn import LMNN
+from .learners.mahalanobis import Mahalanobis
 from .learners.prdc import PRDC
-from .learners.xqda import XQDA
 from .learners.scorer import retrieval_scorer
-from .retrieval.search import search
+from .learners.xqda import XQDA
 from .retrieval.rerank import rerank
+from .retrieval.scoring import Scores, evaluate, evaluate_vectors
+from .retrieval.search import search
 from .retrieval.verification import open_set_rate, verification_roc
-from .data.dataset import Dataset
-from .data.loading import load_data, load_digits
-from .data.download import download
-from .data.protocols import make_splits
 from .runtime.progress import show_progress
 from .workflows.benchmarking import benchmark, demo
 from .workflows.distributed import fit_across_hosts, search_across_hosts
@@ -24,23 +25,22 @@ from .workflows.extraction import extract
 from .workflows.matcher import Matcher
 from .workflows.matching import classify, enrol, evaluate_model, fit, search_gallery
 from .workflows.model_file import load, load_matcher, save
-from .retrieval.scoring import Scores, evaluate, evaluate_vectors
 
 __all__ = [
+    "ITML",
+    "KISSME",
+    "LMNN",
+    "PRDC",
+    "XQDA",
     "BalancedKISSME",
     "Dataset",
     "Euclidean",
-    "ITML",
     "InputError",
-    "KISSME",
     "KLDiscriminant",
     "KLMetric",
-    "LMNN",
     "Mahalanobis",
     "Matcher",
-    "PRDC",
     "Scores",
-    "XQDA",
     "benchmark",
     "classify",
     "core",

@@ -30,8 +30,8 @@ Features = Annotated[
     str | None,
     Option(
         metavar="NAMES",
-        help="fused (the default), or any of lomo, lomo-colour, elf, gog, texture, pixels and thumbnail "
-        "joined by commas, each with optional +root and +mirror.",
+        help="fused (the default), or any of lomo, lomo-colour, elf, gog, texture, pixels and "
+        "thumbnail joined by commas, each with optional +root and +mirror.",
     ),
 ]
 Size = Annotated[

@@ -7,6 +7,7 @@ from .chen import (
     precision_objective,
     step_keeps_definite,
 )
+from .discriminant import discriminant_coefficients, discriminant_directions
 from .gaussian import (
     between_scatter,
     gaussian_kl,
@@ -14,9 +15,8 @@ from .gaussian import (
     total_divergence,
     within_class_distance,
 )
-from .kissme import balanced_kissme_distance, balanced_kissme_matrix, pair_covariances, project_psd
-from .discriminant import discriminant_coefficients, discriminant_directions
 from .itml import itml_objective, itml_solve
+from .kissme import balanced_kissme_distance, balanced_kissme_matrix, pair_covariances, project_psd
 from .lmnn import lmnn_objective, lmnn_solve
 from .prdc import prdc_direction, prdc_distance, prdc_margins, prdc_objective
 from .solvers import Solution, Status, minimize, paper_solve

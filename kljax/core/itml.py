@@ -1,6 +1,7 @@
 """ITML: information-theoretic metric learning (Davis et al., ICML 2007)."""
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +55,8 @@ def itml_solve(
     def sweep(state: tuple) -> tuple[tuple, Scalar, Array]:
         m, before, targets = state
         blocks = (differences, signs, before, targets)
-        m, (after, targets) = jax.lax.scan(partial(_project_block, gamma), m, blocks)
+        projected: Any = jax.lax.scan(partial(_project_block, gamma), m, blocks)
+        m, (after, targets) = projected
         size = jnp.linalg.norm(after) + jnp.linalg.norm(before)
         settled = jnp.abs(after - before).sum() <= tolerance * size
         return (

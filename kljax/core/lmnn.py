@@ -41,11 +41,14 @@ def lmnn_objective(
 
 @partial(exact_jit, static_argnames="max_iterations")
 def lmnn_solve(
-    start: Components, args: tuple, tolerance: Number, max_iterations: int = 1000
+    start: Components, args: tuple, ridge: Number, tolerance: Number, max_iterations: int = 1000
 ) -> Solution:
-    """Minimise `lmnn_objective(components, *args)` by L-BFGS."""
+    """Minimise `lmnn_objective(components, *args)` plus `ridge` times the trace of M, by L-BFGS."""
     return descend_until_flat(
-        lambda components: lmnn_objective(components, *args), start, tolerance, max_iterations
+        lambda components: lmnn_objective(components, *args) + ridge * jnp.square(components).sum(),
+        start,
+        tolerance,
+        max_iterations,
     )
 
 
@@ -57,7 +60,7 @@ def _hinges(
     distances = jnp.where(
         classes[:, None] == all_classes[None], jnp.inf, norms - 2 * anchors @ everyone.T
     )
-    return sum(jax.nn.relu(limit[:, None] - distances) for limit in reach.T).sum()
+    return jnp.sum(sum(jax.nn.relu(limit[:, None] - distances) for limit in reach.T))
 
 
 @jax.custom_jvp

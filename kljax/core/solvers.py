@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from enum import IntEnum
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from kljax.core.chen import paper_update, precision_objective
 from kljax.core.linalg import Matrix, Number, Scalar, exact_jit, identity_like
 
 Objective = Callable[..., Scalar]
-Optimizer = optax.GradientTransformation
+Optimizer: TypeAlias = optax.GradientTransformation
 
 
 class Status(IntEnum):

@@ -32,7 +32,7 @@ def read_arrays(path: Path, width: int | None = None) -> Dataset:
             ) from None
         raise InputError(f"{path} is damaged, or is not a {path.suffix} file.") from None
     arrays = _by_key(found, path)
-    labels = {key: _labels(arrays[key], key) for key in PER_SAMPLE if key in arrays}
+    labels: dict[str, Any] = {key: _labels(arrays[key], key) for key in PER_SAMPLE if key in arrays}
     count = len(next(iter(labels.values()))) if labels else None
     features = _checked(arrays["features"], path)
     if is_matlab:
@@ -86,9 +86,10 @@ def _labels(values: np.ndarray, key: str) -> np.ndarray:
 def _checked(features: np.ndarray, path: Path) -> np.ndarray:
     if features.ndim != 2 or features.dtype.kind not in "fiub" or not features.size:
         raise InputError(
-            f"{path}: `features` must be a table of numbers, not {features.dtype} of shape {features.shape}."
+            f"{path}: `features` must be a table of numbers, "
+            f"not {features.dtype} of shape {features.shape}."
         )
-    for block in row_blocks(*features.shape):
+    for block in row_blocks(features.shape):
         if not (finite := np.isfinite(features[block]).all(axis=1)).all():
             raise InputError(
                 f"{path}: row {block.start + finite.argmin()} of `features` holds NaN or infinity."
@@ -107,8 +108,9 @@ def _samples_in_rows(
     ]
     if len(fitting) == 2 and features.size > 1:
         raise InputError(
-            f"{path}: `features` is {features.shape[0]} by {features.shape[1]}, and nothing settles "
-            "whether its samples are rows or columns. Save it as .npz or .csv, with samples in rows."
+            f"{path}: `features` is {features.shape[0]} by {features.shape[1]}, and nothing "
+            "settles whether its samples are rows or columns. "
+            "Save it as .npz or .csv, with samples in rows."
         )
     return np.ascontiguousarray(fitting[0] if fitting else features)
 

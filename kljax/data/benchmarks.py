@@ -127,12 +127,11 @@ def _with_every_query_box(folder: Path, data: Dataset) -> Dataset:
         for path, pair in zip(boxes, _fields(boxes, MARKET_NAME), strict=True)
         if tuple(pair) in asked
     ]
-    others = data[data.split != "query"]
+    others = data[np.asarray(data.split) != "query"]
     whole = _numbered(data.name, folder, [*others.files, *boxes], MARKET_NAME)
+    split = np.append(np.asarray(others.split), ["query"] * len(boxes))
     sets = [*others.names, *(path.name.split("s")[0] for path in boxes)]
-    return replace(
-        whole, split=np.append(others.split, ["query"] * len(boxes)), sets=np.array(sets)
-    )
+    return replace(whole, split=split, sets=np.array(sets))
 
 
 def _msmt17(folder: Path) -> Dataset:

@@ -1,6 +1,7 @@
 """Samples and what is known about them."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Dataset:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Dataset":
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        chosen = {
+        chosen: dict[str, Any] = {
             name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)
         }
         return replace(self, **chosen)
@@ -67,6 +68,7 @@ def roles(values: np.ndarray, source: str) -> np.ndarray:
     split = np.strings.lower(np.strings.strip(values.astype(str)))
     if not (known := np.isin(split, ROLES)).all():
         raise InputError(
-            f"{source}: `split` must be train, query or gallery, not {str(values[known.argmin()])!r}."
+            f"{source}: `split` must be train, query or gallery, "
+            f"not {str(values[known.argmin()])!r}."
         )
     return split

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def load_queries(queries: Data | Sequence[Data], width: int | None = None) -> Da
     if any(kind(part) != kind(first) for part in others):
         raise InputError("The queries must be all images, or all tables with the same features.")
 
-    def whole(field: str) -> np.ndarray | None:
+    def whole(field: str) -> Any:
         values = [getattr(part, field) for part in parts]
         if any(value is None for value in values):
             return None

@@ -144,8 +144,8 @@ def _labels(table: pl.DataFrame, role: str, path: Path) -> np.ndarray:
         raise InputError(f"{path}, line {table[LINE].filter(repeats)[0]}: the header is repeated.")
     if role == "id" and (rounded := column.str.contains(r"^\d[.,]\d+E\+\d+$")).any():
         raise InputError(
-            f"{path}, line {table[LINE].filter(rounded)[0]}: the id {column.filter(rounded)[0]} was "
-            "rounded by a spreadsheet. Format the column as text and save it again."
+            f"{path}, line {table[LINE].filter(rounded)[0]}: the id {column.filter(rounded)[0]} "
+            "was rounded by a spreadsheet. Format the column as text and save it again."
         )
     values = column.to_list()
     return np.array(
@@ -158,7 +158,8 @@ def _image_paths(texts: np.ndarray, lines: pl.Series, manifest: Path) -> np.ndar
     for path, line in zip(paths, lines, strict=True):
         if not path.is_file():
             raise InputError(
-                f"{manifest}, line {line}: there is no file {path}. Paths are relative to the manifest."
+                f"{manifest}, line {line}: there is no file {path}. "
+                "Paths are relative to the manifest."
             )
     return np.array(paths, object)
 
@@ -181,13 +182,14 @@ def _numbers(table: pl.DataFrame, columns: list[str], path: Path) -> np.ndarray:
                 if cell is None
                 else f"{cell!r} is not a plain finite number. "
             )
-            + f"Every column but {', '.join(LABELS)} must hold numbers, without thousands separators."
+            + f"Every column but {', '.join(LABELS)} must hold numbers, "
+            "without thousands separators."
         )
     return values
 
 
 def _has_decimal_commas(cells: pl.DataFrame) -> bool:
-    """Whether commas can only be decimal marks: no cell has a point, and some cannot be thousands."""
+    """Whether commas must be decimal marks: no cell has a point, and some cannot be thousands."""
 
     def anywhere(test: pl.Expr) -> bool:
         return bool(cells.select(pl.any_horizontal(test).any()).item())

@@ -61,7 +61,8 @@ class Extractor:
             if name not in DESCRIPTORS or not set(steps) <= {"root", "mirror"}:
                 raise InputError(
                     f"Unknown features {self.features!r}. Give {FUSED!r}, or any of "
-                    f"{', '.join(DESCRIPTORS)} joined by commas, each with optional +root and +mirror."
+                    f"{', '.join(DESCRIPTORS)} joined by commas, "
+                    "each with optional +root and +mirror."
                 )
         smallest = 1 if all(name == "pixels" for name, *_ in self._parts) else SMALLEST_SIDE
         if not smallest <= min(self.size) <= max(self.size) <= LARGEST_SIDE:

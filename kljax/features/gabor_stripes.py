@@ -109,6 +109,6 @@ def _stripe_histograms(channels: list[Array]) -> Float[Array, "stripes channels*
     for index, channel in enumerate(channels):
         # The nudge keeps values that lie exactly on a bin's edge, as greys do, in the upper bin.
         bins = jnp.clip((channel * BINS + 1e-4).astype(jnp.int32), 0, BINS - 1)
-        counts = count_into(counts, starts + index * BINS + bins)
+        counts = count_into(counts, bins + (starts + index * BINS))
     totals = counts.reshape(4, STRIPES, length).sum(0, dtype=jnp.float32)
     return totals / (rows * width).astype(np.float32)[:, None]

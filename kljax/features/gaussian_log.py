@@ -52,7 +52,7 @@ def patch_log(means: Vectors, covariances: Matrices) -> Float[Array, "n+1 n+1 la
         return tuple(total + weight * part for total, part in parts), None
 
     zeros = tuple(jnp.zeros_like(part) for part in (covariances, means, means[0]))
-    return _bordered(*jax.lax.scan(add_pole, zeros, _poles_and_weights())[0])
+    return _bordered(*jax.lax.scan(add_pole, zeros, jnp.asarray(_poles_and_weights()))[0])
 
 
 def flatten(logs: Matrices) -> Float[Array, "triangle lanes"]:

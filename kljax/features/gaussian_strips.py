@@ -117,7 +117,7 @@ def _patch_averages(length: int) -> np.ndarray:
 
 @cache
 def _strip_weights(height: int, width: int) -> tuple[list[slice], np.ndarray]:
-    """The run of patches that each strip covers, and their weights, largest in the middle column."""
+    """The run of patches that each strip covers, and their weights."""
     y, x = (np.arange(PATCH // 2, size - PATCH // 2, STRIDE) for size in (height, width))
     tops = np.arange(STRIPS)[:, None] * height / (STRIPS + 1)
     inside = (y >= tops) & (y < tops + 2 * height / (STRIPS + 1))

@@ -36,7 +36,7 @@ def lomo_colour(images: ArrayLike) -> np.ndarray:
 
 
 def heights(height: int, width: int) -> list[np.ndarray]:
-    """For the colour block and for the texture: the share of the height at which each feature lies."""
+    """For colour and for texture: the share of the height at which each feature lies."""
 
     def bands(bins: int, narrowest: int) -> list[np.ndarray]:
         return [

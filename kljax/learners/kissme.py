@@ -64,7 +64,8 @@ class BalancedKISSME(MomentLearner):
         if similar.all():
             raise InputError("`same` marks every pair as similar; KISSME needs both kinds.")
         space = reduce(rows, self.pca)
-        directions, signs = self._balance(*self._listed_covariances(space, similar), folds=[])
+        near, far = self._listed_covariances(space, similar)
+        directions, signs = self._balance(near, far, folds=[])
         self._keep(space, directions, None, signs)
         return self
 
@@ -75,9 +76,9 @@ class BalancedKISSME(MomentLearner):
         count = int(min(moments.similar_pairs, MOST_SAMPLED_NEGATIVES))
         first, second = draw_pairs(samples, count, False, np.random.default_rng(self.random_state))
         rows = samples.rows.astype(working_dtype(samples.rows), copy=False)
-        blocks = row_blocks(len(first), rows.shape[1])
+        blocks = row_blocks((len(first), rows.shape[1]))
         total = sum(scatter(rows[first[b]] - rows[second[b]]).astype(np.float64) for b in blocks)
-        return replace(moments, sampled_dissimilar=total / len(first))
+        return replace(moments, sampled_dissimilar=np.divide(total, len(first)))
 
     def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
         return self._balance(moments.within(), moments.dissimilar(), folds)

@@ -136,7 +136,7 @@ class MomentLearner(MetricLearner):
 
     def _start_afresh(self) -> None:
         super()._start_afresh()
-        vars(self).pop("_stream", None)
+        self.__dict__.pop("_stream", None)
 
     def _why_no_stream(self) -> str | None:
         """Why this learner cannot take its rows in parts, if it cannot."""

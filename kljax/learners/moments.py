@@ -139,7 +139,7 @@ class Moments:
 
     def as_arrays(self) -> dict[str, np.ndarray]:
         """Plain arrays, to send to another process."""
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for name, value in vars(self).items():
             if isinstance(value, Groups):
                 labels = np.array(value.labels.tolist())

@@ -23,7 +23,7 @@ def out_of_control(samples: Samples, sigma0: np.ndarray, sigmas: float) -> np.nd
     squares = np.concatenate(
         [
             squared_norms(product(rows[block] - samples.class_means[classes[block]], whiten))
-            for block in row_blocks(*rows.shape)
+            for block in row_blocks(rows.shape)
         ]
     )
     sizes = samples.counts[classes]

@@ -16,6 +16,7 @@ from kljax.runtime.blocks import in_threads, padded, power_of_two, slices
 from kljax.runtime.products import in_float64, working_dtype
 
 TRIPLET_NUMBERS = 2**26  # The most that the triplets' differences may hold.
+TYPICAL_LENGTH = 10.0  # Of a dissimilar pair's difference. Much shorter, and the first step stalls.
 MOST_PAIRS = 20_000
 TILE_NUMBERS = 2**18
 
@@ -67,7 +68,7 @@ class PRDC(MetricLearner):
     def _fit(self, samples: Samples) -> None:
         near, far = self._triplets(self._keep_principal(samples))
         # The first direction and step have fixed sizes, so the data takes a fixed scale.
-        scale = float(squared_norms(far).mean() or 1) ** -0.5
+        scale = TYPICAL_LENGTH * float(squared_norms(far).mean() or 1) ** -0.5
         near *= scale
         far *= scale
         with jax.enable_x64():
@@ -101,7 +102,7 @@ class PRDC(MetricLearner):
             losses.append(loss)
             if len(losses) > 1 and losses[-2] - loss < 1e-6:
                 break
-            margins = core.prdc_margins(run.value, near, far, margins)
+            margins = in_float64(core.prdc_margins, run.value, near, far, margins)
         self.history_ = np.array(losses)
         return np.array(directions)
 

@@ -58,7 +58,7 @@ def group_means(
     """The mean row of each group, summed in float64, of the rows or of `through(rows)`."""
     counts = np.bincount(groups)
     sums = np.zeros((len(counts), (through(rows[:1]) if through else rows).shape[1]))
-    for block in row_blocks(*rows.shape, numbers=2**25 if through else 2**20):
+    for block in row_blocks(rows.shape, numbers=2**25 if through else 2**20):
         values = through(rows[block]) if through else rows[block]
         present, local = np.unique(groups[block], return_inverse=True)
         members = sparse.csr_array((np.ones(len(local)), (local, np.arange(len(local)))))
@@ -77,10 +77,10 @@ def group_scatter(
         ((np.bincount(groups, minlength=len(means)) > 1) & (weights > 0))[groups]
     )
     total = np.zeros((rows.shape[1], rows.shape[1]))
-    for block in row_blocks(len(counted), rows.shape[1]):
+    for block in row_blocks((len(counted), rows.shape[1])):
         chosen = counted[block]
         residuals = np.empty((len(chosen), rows.shape[1]), dtype)
-        for part in row_blocks(*residuals.shape, numbers=2**16):
+        for part in row_blocks(residuals.shape, numbers=2**16):
             group = groups[chosen[part]]
             np.subtract(rows[chosen[part]], centres[group], out=residuals[part])
             residuals[part] *= roots[group, None]
@@ -96,5 +96,5 @@ def total_scatter(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
 def centred_columns(rows: np.ndarray, mean: np.ndarray) -> Iterator[np.ndarray]:
     """`rows - mean` a block of columns at a time, so that wide data is never copied whole."""
     centre = mean.astype(working_dtype(rows))
-    for columns in row_blocks(rows.shape[1], len(rows), numbers=max(2**25, 4096 * len(rows))):
+    for columns in row_blocks((rows.shape[1], len(rows)), numbers=max(2**25, 4096 * len(rows))):
         yield rows[:, columns] - centre[columns]

@@ -1,4 +1,4 @@
-"""The ridge on a within-class covariance: a share of its mean variance, so that it is scale-free."""
+"""The ridge on a within-class covariance: a share of its mean variance, and so scale-free."""
 
 from collections.abc import Sequence
 

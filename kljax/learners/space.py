@@ -56,7 +56,7 @@ def reduce(rows: np.ndarray, pca: float | None = None) -> Space:
 def principal_axes(
     scatter: np.ndarray, pca: float, dtype: np.dtype
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The leading eigenvalues, and eigenvectors as rows. Those that are only rounding are dropped."""
+    """The leading eigenvalues, and eigenvectors as rows, without those that are only rounding."""
     size, energy = len(scatter), np.trace(scatter)
     _check_varies(energy)
     if isinstance(pca, Integral) and size > max(4096, 20 * int(pca)):
@@ -64,7 +64,7 @@ def principal_axes(
     else:
         values, vectors = np.linalg.eigh(scatter)
     values, axes = values[::-1], vectors.T[::-1]
-    kept = np.count_nonzero(values > 4 * np.finfo(dtype).eps * values[0])
+    kept = int(np.count_nonzero(values > 4 * np.finfo(dtype).eps * values[0]))
     wanted = (
         pca if isinstance(pca, Integral) else np.searchsorted(values.cumsum(), pca * energy) + 1
     )

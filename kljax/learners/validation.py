@@ -61,7 +61,7 @@ def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]
     """At most about `most` of the samples, and folds of those. No folds if they are too few."""
     classes, counts = samples.classes, samples.counts
     shuffled = np.random.default_rng(0).permutation(len(counts))
-    by_identity = np.count_nonzero(counts > 1) >= MANY_CLASSES
+    by_identity = bool(np.count_nonzero(counts > 1) >= MANY_CLASSES)
     # Identities keep up to a share of the rows each, and are then taken until there are enough.
     quota = max(most // min(len(counts), 100), 2)
     sizes = np.minimum(counts, quota) if len(classes) > most else counts
@@ -89,7 +89,7 @@ def choose(
     preferred: int,
     doubt: float = 2,
 ) -> Candidate:
-    """Of the candidates within `doubt` standard errors of the best, the nearest to the preferred one.
+    """The preferred candidate, unless the best beats it by `doubt` standard errors.
 
     `precisions` has a (candidates, queries) array for each fold; NaN marks an unusable candidate.
     """
@@ -97,18 +97,16 @@ def choose(
         return candidates[preferred]
     scores = np.concatenate(precisions, axis=1)
     means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
-    gaps = scores[means.argmax()] - scores
-    contenders = np.flatnonzero(
-        gaps.mean(axis=1) <= doubt * gaps.std(axis=1) / scores.shape[1] ** 0.5
-    )
-    if not len(contenders):
-        return candidates[preferred]
-    return candidates[contenders[np.abs(contenders - preferred).argmin()]]
+    # Among equals, the nearest to the preferred one.
+    best = min(np.flatnonzero(means == means.max()), key=lambda index: abs(index - preferred))
+    gains = scores[best] - scores[preferred]
+    in_doubt = gains.mean() <= doubt * gains.std() / len(gains) ** 0.5
+    return candidates[preferred if in_doubt else int(best)]
 
 
 def _distances_from_mean(samples: Samples, chosen: np.ndarray) -> np.ndarray:
     mean = samples.mean
-    blocks = row_blocks(len(chosen), len(mean), numbers=2**18)
+    blocks = row_blocks((len(chosen), len(mean)), numbers=2**18)
     return np.concatenate([squared_norms(samples.rows[chosen[block]] - mean) for block in blocks])
 
 

@@ -56,7 +56,7 @@ def _search_content(matches: Matches) -> dict[str, Any]:
     title = "Queries" if count <= MOST_STRIPS else f"The first {MOST_STRIPS} queries"
     return {
         "title": f"Search in {matches.gallery.name}",
-        "summary": f"{count} queries, gallery of {len(matches.gallery)}, nearest first by squared distance",
+        "summary": f"{count} queries, gallery of {len(matches.gallery)}, nearest first",
         "sections": [{"title": title, "anchor": "queries", "strips": _strips(matches, shown)}],
     }
 
@@ -79,10 +79,11 @@ def _benchmark_content(results: Results) -> dict[str, Any]:
     shown = [(name, r.rankings[0]) for name, r in named.items() if r.rankings[0].matches]
     for number, (name, ranking) in enumerate(shown):
         assert ranking.matches is not None
+        pairs: dict[str, Any] = {"right": ranking.right, "wrong": ranking.wrong}
         figures.append(
             _figure(
                 f"Distances of pairs: {name}",
-                partial(plot_distances, right=ranking.right, wrong=ranking.wrong),
+                partial(plot_distances, **pairs),
             )
         )
         ranks, each = (

@@ -70,8 +70,8 @@ def format_model(matcher: Matcher) -> str:
         f"{extractor.features} at {extractor.size[0]}x{extractor.size[1]}" if extractor else "given"
     )
     lines = [
-        f"{method_name(learner)}: {len(learner.classes_)} classes, {learner.n_features_in_} features "
-        f"({features}), {len(learner.signs_)} dimensions"
+        f"{method_name(learner)}: {len(learner.classes_)} classes, "
+        f"{learner.n_features_in_} features ({features}), {len(learner.signs_)} dimensions"
     ]
     if chosen := chosen_settings(learner):
         lines.append(f"chose {_settings(chosen)}")
@@ -83,7 +83,8 @@ def format_model(matcher: Matcher) -> str:
     if held_out := matcher.validation:
         lines.append(
             f"on held-out samples: open-set identification rate {held_out['open_set_rate']:.1%}, "
-            f"ROC area {held_out['roc_area']:.4f}, equal error rate {held_out['equal_error_rate']:.1%}"
+            f"ROC area {held_out['roc_area']:.4f}, "
+            f"equal error rate {held_out['equal_error_rate']:.1%}"
         )
     return "\n".join(lines)
 

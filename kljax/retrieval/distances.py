@@ -16,7 +16,8 @@ def as_vectors(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.n
     for name, table in (("queries", a), ("gallery", b)):
         if table.ndim != 2 or table.dtype.kind not in "fiub":
             raise InputError(
-                f"`{name}` must be a 2-D array of numbers, not {table.dtype} of shape {table.shape}."
+                f"`{name}` must be a 2-D array of numbers, "
+                f"not {table.dtype} of shape {table.shape}."
             )
     if a.shape[1] != b.shape[1]:
         raise InputError(
@@ -36,7 +37,7 @@ def extended(rows: np.ndarray, centre: np.ndarray, dtype: np.dtype, is_query: bo
     result = np.empty((len(rows), rows.shape[1] + 2), dtype)
     result[:, -2:] = 1
     with np.errstate(over="ignore", invalid="ignore"):
-        for block in row_blocks(*rows.shape, numbers=2**18):
+        for block in row_blocks(rows.shape, numbers=2**18):
             centred = np.subtract(rows[block], centre, out=result[block, :-2], casting="same_kind")
             result[block, -2 if is_query else -1] = squared_norms(centred)
             if is_query:
@@ -58,7 +59,7 @@ def paired_distances(
     def measure_many(share: slice) -> list[np.ndarray]:
         return [measure(part) for part in parts[share]]
 
-    parts = row_blocks(len(a_rows), a.shape[1], numbers=2**16)
+    parts = row_blocks((len(a_rows), a.shape[1]), numbers=2**16)
     measured = in_threads(measure_many, slices(len(parts), 32))
     return np.concatenate([np.empty(0, dtype), *chain.from_iterable(measured)])
 

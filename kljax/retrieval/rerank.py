@@ -68,7 +68,7 @@ def reranked_blocks(
         return np.add(distances, shared, out=distances)
 
     with products_on_threads():
-        yield from in_threads(block, row_blocks(len(queries), len(gallery), numbers=2**22))
+        yield from in_threads(block, row_blocks((len(queries), len(gallery)), numbers=2**22))
 
 
 def _neighbours(items: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:

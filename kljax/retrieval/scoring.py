@@ -81,7 +81,7 @@ class Relevance:
             as_labels(query_cameras, "query_cameras", len(queries)),
             as_labels(gallery_cameras, "gallery_cameras", len(gallery)),
         )
-        if not any(self.of(rows)[1].any() for rows in row_blocks(*self.shape)):
+        if not any(self.of(rows)[1].any() for rows in row_blocks(self.shape)):
             raise InputError(
                 "The same-camera rule removed every match: each query's matches are all from its "
                 "own camera. To turn the rule off, leave the cameras out, or pass --no-cameras."
@@ -146,7 +146,7 @@ def distance_blocks(
     distances_from: Callable[[np.ndarray], np.ndarray], queries: np.ndarray, gallery_size: int
 ) -> Iterator[np.ndarray]:
     """The rows of a distance matrix, a bounded block at a time."""
-    for rows in row_blocks(len(queries), gallery_size):
+    for rows in row_blocks((len(queries), gallery_size)):
         yield distances_from(queries[rows])
 
 
@@ -166,7 +166,7 @@ def score_blocks(
             own = relevance.of(slice(done + rows.start, done + rows.stop))
             return _summarise(*_match_ranks(block[rows], *own), ap_rule)
 
-        parts += in_threads(summarise, row_blocks(*block.shape, numbers=2**20))
+        parts += in_threads(summarise, row_blocks(block.shape, numbers=2**20))
         done += len(block)
     first_ranks, precisions, inps = np.concatenate(parts, axis=1)
     first_ranks = first_ranks.astype(int)
@@ -200,7 +200,7 @@ def _match_ranks(
     matches = np.sort(np.where(is_match, identity, np.inf), axis=1)
     ahead = np.empty(matches.shape, np.intp)
     undefined = np.isnan(identity).any()
-    for block in row_blocks(*distances.shape, numbers=SORTED_AT_ONCE):
+    for block in row_blocks(distances.shape, numbers=SORTED_AT_ONCE):
         wrong = distances[block].astype(dtype, order="C")
         present = np.flatnonzero(own[block])
         wrong[present[:, None], columns[block][present]] = np.inf

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
 
 from kljax.errors import InputError
+
+FEWEST_COUNTED = 100
 
 
 @dataclass(frozen=True)
@@ -73,14 +76,25 @@ class Calibration:
 
     def threshold(self, fitted: int, enrolled: int = 0) -> float:
         """Accepting distances below this lets about `false_accept` of unknown queries through."""
-        candidates = np.union1d(self.nearest_fitted, self.to_enrolled if enrolled else [])
-
-        def rejected(record: np.ndarray) -> np.ndarray:
-            # The n + 1 is the next stranger, who is as likely as any other to be the nearest.
-            below = np.searchsorted(np.sort(record), candidates, "left")
-            return 1 - (below + 1) / (len(record) + 1)
-
-        clear = rejected(self.nearest_fitted) ** (fitted / self.fitted_classes)
+        nearest = np.sort(self.nearest_fitted)
+        candidates = nearest
         if enrolled:
-            clear *= rejected(self.to_enrolled) ** enrolled
-        return float(candidates[max(np.count_nonzero(clear >= 1 - self.false_accept) - 1, 0)])
+            lowest = min(nearest[0], self.to_enrolled.min()) - np.ptp(self.to_enrolled)
+            candidates = np.union1d(nearest, np.linspace(lowest, nearest[-1], 20_000))
+        # Counting one more is for the next stranger, who is as likely as any to be the nearest.
+        below = np.searchsorted(nearest, candidates, "left") + (candidates >= nearest[0])
+        clear = (1 - below / (len(nearest) + 1)) ** (fitted / self.fitted_classes)
+        if enrolled:
+            clear *= (1 - _share_below(self.to_enrolled, candidates)) ** enrolled
+        return float(candidates[max(int(np.sum(clear >= 1 - self.false_accept)) - 1, 0)])
+
+
+def _share_below(record: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """The empirical distribution, with a Gaussian's tail where too few values are left to count."""
+    counted = np.searchsorted(np.sort(record), thresholds, "left") / len(record)
+    shares = np.array([1, 5]) * min(FEWEST_COUNTED / len(record), 0.1)
+    (low, high), (z_low, z_high) = np.quantile(record, shares), ndtri(shares)
+    if high == low:
+        return counted
+    tail = ndtr(z_low + (thresholds - low) * (z_high - z_low) / (high - low))
+    return np.where(thresholds < low, tail, counted)

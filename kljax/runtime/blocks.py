@@ -22,9 +22,9 @@ def slices(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def row_blocks(rows: int, width: int, numbers: int | None = None) -> list[slice]:
-    """Cover the rows of a (rows, width) array in blocks of about `numbers` entries."""
-    return slices(rows, max((numbers or BLOCK_NUMBERS) // max(width, 1), 1))
+def row_blocks(shape: tuple[int, ...], numbers: int | None = None) -> list[slice]:
+    """Cover the rows of a table of this shape in blocks of about `numbers` entries."""
+    return slices(shape[0], max((numbers or BLOCK_NUMBERS) // max(shape[1], 1), 1))
 
 
 def padded(array: np.ndarray, rows: int, value: float = 0) -> np.ndarray:

@@ -45,7 +45,7 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def add_product(total: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     """total += a @ b.T, in strips, since a second matrix of that size is costly."""
-    for rows in row_blocks(*total.shape):
+    for rows in row_blocks(total.shape):
         total[rows] += product(a[rows], b)
 
 
@@ -78,7 +78,7 @@ def project(rows: np.ndarray, centre: np.ndarray, directions: np.ndarray) -> np.
     """(rows - centre) @ directions.T in the centre's dtype, without a centred copy of all rows."""
     weights = directions.astype(centre.dtype, copy=False)
     result = np.empty((len(rows), len(weights)), centre.dtype)
-    for block in row_blocks(*rows.shape):
+    for block in row_blocks(rows.shape):
         result[block] = product((rows[block] - centre).astype(centre.dtype, copy=False), weights)
     return result
 

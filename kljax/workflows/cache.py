@@ -23,6 +23,7 @@ PRAGMA page_size = 16384;
 PRAGMA secure_delete = FAST;
 CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, vector BLOB);
 """
+DROP_OLDEST = "DELETE FROM features WHERE rowid < (SELECT min(rowid) + 64 FROM features)"
 
 
 class FeatureCache:
@@ -50,7 +51,7 @@ class FeatureCache:
         return held
 
     def fill(self, keys: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        """Read what is held into the rows of `vectors`, and give the rows that are still missing."""
+        """Read what is held into `vectors`, and give the rows that are still missing."""
         missing = np.ones(len(keys), bool)
 
         def read(database: sqlite3.Connection) -> None:
@@ -72,13 +73,12 @@ class FeatureCache:
                 )
                 return (pages - free) * size
 
-            oldest = "DELETE FROM features WHERE rowid IN (SELECT rowid FROM features ORDER BY rowid LIMIT 64)"
             while used() + vectors.nbytes > self._limit:
-                if not database.execute(oldest).rowcount:
+                if not database.execute(DROP_OLDEST).rowcount:
                     return
             database.executemany(
                 "INSERT OR IGNORE INTO features VALUES (?, ?)",
-                zip(keys, map(memoryview, vectors), strict=True),
+                zip(keys, (vector.data for vector in vectors), strict=True),
             )
 
         if 0 < vectors.nbytes < self._limit:

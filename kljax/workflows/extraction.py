@@ -78,7 +78,8 @@ def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iter
     if data.features is not None:
         if extractor and data.extracted_as not in (None, (extractor.features, extractor.size)):
             raise InputError(
-                f"{data.name} holds features made as {data.extracted_as}, but the model takes {extractor}."
+                f"{data.name} holds features made as {data.extracted_as}, "
+                f"but the model takes {extractor}."
             )
         yield from (data.features[block] for block in blocks)
     elif extractor is None:

@@ -13,7 +13,6 @@ from kljax.learners.euclidean import Euclidean
 from kljax.retrieval.scoring import APRule, check_ap_rule, distance_blocks
 from kljax.retrieval.search import check_count, search, smallest
 from kljax.runtime.files import PathLike, check_writable
-from kljax.runtime.products import working_dtype
 from kljax.workflows.calibration import calibrated, check_calibration
 from kljax.workflows.extraction import Size, extractor_for, vectors_of
 from kljax.workflows.matcher import Embedded, Matcher
@@ -71,7 +70,7 @@ def fit(
 def enrol(
     model: Model, data: Queries, output: PathLike | None = None, *, label: str | None = None
 ) -> Matcher:
-    """Add the classes of `data`, or all of it as the class `label`, without refitting the metric."""
+    """Add the classes of `data`, or all of it as the class `label`. The metric stays."""
     matcher = load_matcher(model)
     new = load_queries(data, matcher.learner.n_features_in_)
     matcher = matcher.with_classes(
@@ -147,10 +146,9 @@ def evaluate_model(
 
 def _unlearned(data: Dataset, features: str | None) -> Matcher:
     extractor = extractor_for(data, features, None)
-    width = extractor.length if data.features is None and extractor else np.shape(data.features)[1]
-    dtype = np.float32 if data.features is None else working_dtype(data.features)
+    like = vectors_of(data[:1], extractor)
     return Matcher(
-        Euclidean().fit(np.zeros((2, width), dtype), [0, 1]), extractor, columns=data.columns
+        Euclidean().fit(np.repeat(like, 2, axis=0), [0, 1]), extractor, columns=data.columns
     )
 
 

@@ -103,7 +103,7 @@ def _encode(value: Any, name: str, tensors: Tensors) -> Any:
         if value.dtype.kind == "f" and not np.isfinite(value).all():
             raise InputError(f"The model's {name} is not finite, so it was not saved.")
         tensors[name] = np.ascontiguousarray(value)
-        return {"tensor": name, "crc32": zlib.crc32(tensors[name])}
+        return {"tensor": name, "crc32": zlib.crc32(tensors[name].data)}
     if isinstance(value, np.ndarray):
         items = value.tolist() if value.dtype.kind in "UO" else value.astype(str).tolist()
         return {"array": _encode(items, name, tensors), "dtype": value.dtype.str}
@@ -114,7 +114,8 @@ def _encode(value: Any, name: str, tensors: Tensors) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is not None and not isinstance(value, str | int | float):
         raise InputError(
-            f"The model's {name} holds a {type(value).__name__}, which cannot be saved. Use text or numbers."
+            f"The model's {name} holds a {type(value).__name__}, which cannot be saved. "
+            "Use text or numbers."
         )
     return value
 

@@ -119,8 +119,9 @@ class Results:
             else f"{self.trials} trial" + "s" * (self.trials > 1)
         )
         return (
-            f"{self.data}: {self.protocol} protocol, {trials}, {len(scores.first_ranks)} queries{skipped}, "
-            f"gallery of {self.gallery}, features: {self.results[0].features}, {scores.ap_rule} AP"
+            f"{self.data}: {self.protocol} protocol, {trials}, "
+            f"{len(scores.first_ranks)} queries{skipped}, gallery of {self.gallery}, "
+            f"features: {self.results[0].features}, {scores.ap_rule} AP"
         )
 
     def as_dict(self) -> dict[str, Any]:

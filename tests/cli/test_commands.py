@@ -58,7 +58,8 @@ def test_from_images_to_answers(kljax, people):
 def test_benchmark_json(kljax, people):
     kljax("extract people -o f.npz --features thumbnail")
     kljax(
-        "benchmark f.npz --protocol disjoint --trials 2 --method xqda --method kl:lam=1e4,whiten=false --rerank --json r.json"
+        "benchmark f.npz --protocol disjoint --trials 2 --method xqda "
+        "--method kl:lam=1e4,whiten=false --rerank --json r.json"
     )
     saved = json.loads(Path("r.json").read_text())
     assert [saved[key] for key in ("protocol", "trials", "queries", "gallery")] == [

@@ -49,9 +49,10 @@ def test_failures_are_statuses_and_leave_the_last_good_matrix(problem):
 @pytest.mark.parametrize("optimizer", ["lbfgs", "adam", "sgd"])
 def test_eq_17_collapses_unless_it_is_held_near_a_local_minimum(problem, optimizer):
     _, between, sigma0, lam, gamma = problem
-    solve = lambda *args: core.minimize(
-        core.covariance_objective, sigma0, optimizer, args=args, step=1e-3
-    )  # noqa: E731
+
+    def solve(*args):
+        return core.minimize(core.covariance_objective, sigma0, optimizer, args=args, step=1e-3)
+
     assert solve(between, sigma0, lam, gamma).status == Status.COLLAPSED
     held = solve(between / 1e4, sigma0, 0.001, 20.0)
     assert held.status in (Status.CONVERGED, Status.MAX_ITERATIONS)

@@ -26,7 +26,9 @@ PAPER = {"lam": 2.0, "gamma": 30.0, "eps": 0.01, "whiten": False}
 
 
 @pytest.mark.parametrize(
-    "solver", ["closed_form", "paper", "lbfgs", "adam", "sgd", optax.lbfgs(memory_size=3)], ids=lambda solver: str(solver)[:11]
+    "solver",
+    ["closed_form", "paper", "lbfgs", "adam", "sgd", optax.lbfgs(memory_size=3)],
+    ids=lambda solver: str(solver)[:11],
 )
 def test_kl_metric_solves_eq_20(solver):
     between, sigma0 = metrics.chen_statistics(X, y)

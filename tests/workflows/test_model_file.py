@@ -44,7 +44,8 @@ from tests.support import identities
 X, folder = identities()[0], pathlib.Path({str(tmp_path)!r})
 for path in folder.glob("*.kljax"):
     model = kljax.load(path)
-    numpy.savez(path.with_suffix(".npz"), model.pairwise_distances(X + 1, X), model.predict(X), repr(model))
+    found = model.pairwise_distances(X + 1, X), model.predict(X), repr(model)
+    numpy.savez(path.with_suffix(".npz"), *found)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
     for number, model in enumerate(models):

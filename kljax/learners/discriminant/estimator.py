@@ -58,6 +58,9 @@ class KLDiscriminant(MomentLearner):
 
     eps = None
     components_: np.ndarray
+    principal_mean_: np.ndarray | None
+    principal_axes_: np.ndarray | None
+    landmarks_: int | None
 
     def __init__(
         self,
@@ -176,8 +179,8 @@ class KLDiscriminant(MomentLearner):
             wanted = count if count <= LARGEST_EXACT else LANDMARKS
             if wanted < count:
                 warnings.warn(
-                    f"{count} samples are too many for an exact Gram matrix, so KLDiscriminant uses "
-                    f"Nyström's approximation with {wanted} landmarks.",
+                    f"{count} samples are too many for an exact Gram matrix, so KLDiscriminant "
+                    f"uses Nyström's approximation with {wanted} landmarks.",
                     stacklevel=2,
                 )
         if int(wanted) >= count:

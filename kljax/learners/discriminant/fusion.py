@@ -55,7 +55,7 @@ class Fusion:
         if table.shape[1] == 1:
             return cls(table, centre, np.ones(1))
         squares = np.zeros(rows.shape[1])
-        for block in row_blocks(*rows.shape, numbers=2**20):
+        for block in row_blocks(rows.shape, numbers=2**20):
             squares += np.square(rows[block] - centre).sum(axis=0)
         pieces = np.array([squares[run].sum() for run in runs(table.ravel())])
         return cls(table, centre, pieces.reshape(table.shape).sum(axis=0) / len(rows))

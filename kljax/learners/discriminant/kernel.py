@@ -29,7 +29,7 @@ class Support:
         """A copy for a model to keep."""
         if self.rows.size <= QUANTISED_ABOVE:
             return replace(self, rows=self.rows.copy())
-        blocks = row_blocks(*self.rows.shape, numbers=2**20)
+        blocks = row_blocks(self.rows.shape, numbers=2**20)
         reaches = in_threads(lambda block: np.abs(self.rows[block] - self.mean).max(axis=0), blocks)
         reach = reduce(np.maximum, reaches)
         unit, levels = np.where(reach > 0, reach / 127, 1), np.empty(self.rows.shape, np.int8)
@@ -80,7 +80,7 @@ class Support:
         return components
 
     def _columns(self) -> Iterator[tuple[int, slice, np.ndarray]]:
-        """The centred and scaled rows, some columns at a time, in one buffer: region, place, values."""
+        """Runs of columns, centred and scaled in one reused buffer, after region and place."""
         buffer = np.empty(
             len(self.rows) * min(COLUMNS_AT_ONCE, self.regions.max()), self.mean.dtype
         )
@@ -122,5 +122,5 @@ def kernel_matrix(
         block -= rate * column_norms
         np.expm1(np.minimum(block, 0, out=block), out=block)
 
-    list(in_threads(convert, row_blocks(*inner.shape, numbers=2**20)))
+    list(in_threads(convert, row_blocks(inner.shape, numbers=2**20)))
     return inner

@@ -43,7 +43,7 @@ def by_moments(
 def by_gram(
     grams: np.ndarray, classes: np.ndarray, choice: Choice
 ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Each view's weights on the kernel's values; their offsets; and the samples' raw embeddings."""
+    """Each view's weights on the kernel's values, their offsets, and the raw embeddings."""
     weights, offsets, raw = [], [], []
     for seen, _ in views(len(grams)):
         inner = summed(grams[seen])

@@ -1,0 +1,1 @@
+"""kljax beside its peers, and at scale: `python -m experiments.speed`."""
