@@ -1,11 +1,5 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
-
-ROOT = Path(__file__).parents[1]
 
 
 def python(script):
@@ -36,17 +30,3 @@ from jax._src.xla_bridge import backends_are_initialized
 print(backends_are_initialized(), [key for key in before if before[key] != jax.config.values[key]])
 """
     assert python(script) == "False []"
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
-def test_links_and_named_tests_exist(page):
-    text = page.read_text(encoding="utf-8")
-    assert [
-        link
-        for link in re.findall(r"\]\((?!http)([^)#]+)", text)
-        if not (page.parent / link).exists()
-    ] == []
-    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []

@@ -1,6 +1,8 @@
 """What surrounds every command: messages in place of tracebacks, progress, and caches."""
 
 import os
+import platform
+import shutil
 import sys
 import warnings
 from collections.abc import Iterator
@@ -42,7 +44,16 @@ def working(*outputs: Path | None, inputs: list[Path | None]) -> Iterator[None]:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"kljax: {printable(message)}", file=sys.stderr)
+    if "persistent compilation cache" in str(message):
+        # An interrupt or a full disk can cut an entry short. JAX then compiles anew, but keeps it.
+        shutil.rmtree(_compiled_folder(), ignore_errors=True)
+    else:
+        print(f"kljax: {printable(message)}", file=sys.stderr)
+
+
+def _compiled_folder() -> Path:
+    """One for each machine, since a shared home folder may serve unlike processors."""
+    return cache_folder() / "compiled" / platform.node()
 
 
 def _keep_compilations() -> None:
@@ -51,5 +62,5 @@ def _keep_compilations() -> None:
         return
     with suppress(OSError):
         cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(_compiled_folder()))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -11,7 +11,7 @@ from kljax.core.kissme import balanced_kissme_axes
 from kljax.errors import InputError
 from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
 from kljax.learners.moments import Moments, Weighting
-from kljax.learners.pairs import draw_pairs
+from kljax.learners.pairs import shuffled_pairs
 from kljax.learners.samples import Samples
 from kljax.learners.settings import Auto, check_choice, check_number, is_auto
 from kljax.learners.space import reduce
@@ -31,8 +31,8 @@ class BalancedKISSME(MomentLearner):
         gamma: Li's balance. "auto" validates among values that leave a metric.
         psd: project M onto the PSD cone. Without that, M may be indefinite and there is no
             `transform`.
-        negatives: "all" uses every dissimilar pair, exactly. "sampled" draws as many as there are
-            similar pairs, as Li's table did, seeded by `random_state`.
+        negatives: "all" uses every dissimilar pair, exactly. "sampled" shuffles the partners of
+            the similar pairs, as the KISSME toolbox does, seeded by `random_state`.
 
     Fitted attributes:
         gamma_: the balance that was used.
@@ -74,11 +74,11 @@ class BalancedKISSME(MomentLearner):
         if self.negatives == "all" or not moments.similar_pairs:
             return moments
         count = int(min(moments.similar_pairs, MOST_SAMPLED_NEGATIVES))
-        first, second = draw_pairs(samples, count, False, np.random.default_rng(self.random_state))
+        first, second = shuffled_pairs(samples, count, np.random.default_rng(self.random_state))
         rows = samples.rows.astype(working_dtype(samples.rows), copy=False)
         blocks = row_blocks((len(first), rows.shape[1]))
         total = sum(scatter(rows[first[b]] - rows[second[b]]).astype(np.float64) for b in blocks)
-        return replace(moments, sampled_dissimilar=np.divide(total, len(first)))
+        return replace(moments, final_dissimilar=np.divide(total, len(first)))
 
     def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
         return self._balance(moments.within(), moments.dissimilar(), folds)
@@ -125,7 +125,7 @@ class BalancedKISSME(MomentLearner):
     def _weighting(self) -> Weighting:
         return "pairs"
 
-    def _needs_views(self) -> bool:
+    def _uses_all_pairs(self) -> bool:
         return self.negatives == "all"
 
     def _has_auto_settings(self) -> bool:

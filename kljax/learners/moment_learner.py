@@ -42,11 +42,12 @@ class MomentLearner(MetricLearner):
     shrinkage: float | Auto
     eps: float | None
     _stream: Moments | None = None
+    _matrices_held = MATRICES_HELD
 
     def _weighting(self) -> Weighting:
         raise NotImplementedError
 
-    def _needs_views(self) -> bool:
+    def _uses_all_pairs(self) -> bool:
         return False
 
     def _has_auto_settings(self) -> bool:
@@ -57,7 +58,7 @@ class MomentLearner(MetricLearner):
         raise NotImplementedError
 
     def _fit(self, samples: Samples) -> None:
-        space = reduce(samples.rows, self.pca)
+        space = reduce(samples.rows, self.pca, self._matrices_held)
         self._fit_in(space, samples.with_rows(space.coordinates))
 
     def _fit_in(self, space: Space, samples: Samples) -> None:
@@ -70,7 +71,8 @@ class MomentLearner(MetricLearner):
         self._keep(space, directions, moments.classes.means, signs)
 
     def _moments(self, samples: Samples) -> Moments:
-        return Moments.of(samples, self._weighting(), self._needs_views())
+        moments = Moments.of(samples, self._weighting())
+        return moments.with_dissimilar(samples) if self._uses_all_pairs() else moments
 
     def _folds(self, samples: Samples) -> list[FoldMoments]:
         sample, folds = validation_sample(samples, VALIDATION_ROWS)
@@ -181,7 +183,7 @@ class MomentLearner(MetricLearner):
         # The spread of all the rows gives the principal axes, and the span while rows are few.
         earlier = 0 if self._stream is None else self._stream.classes.counts.sum()
         with_views = (
-            self._needs_views() or self.pca is not None or earlier + len(samples.rows) <= width
+            self._uses_all_pairs() or self.pca is not None or earlier + len(samples.rows) <= width
         )
         return Moments.of(samples, self._weighting(), with_views, labels, views)
 

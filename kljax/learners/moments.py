@@ -4,7 +4,9 @@ For a group of n rows with scatter S, the sum of (x − z)(x − z)ᵀ over its 
 cross cameras are all the pairs less those within a camera.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +15,7 @@ from kljax.errors import InputError
 from kljax.labels import encode, joined
 from kljax.learners.samples import Samples, group_means, group_scatter
 from kljax.runtime.memory import require_memory
+from kljax.runtime.products import add_product
 
 # How classes share the within-class covariance: equally (Chen's Σ₀), by their samples, or by
 # their pairs (Li's Σ for similar pairs).
@@ -70,7 +73,8 @@ class Moments:
     views: Groups | None = None
     view_scatters: np.ndarray | None = None
     has_cameras: bool = False
-    sampled_dissimilar: np.ndarray | None = None  # Stands in for all dissimilar pairs.
+    # In place of the views, where nothing will be merged: the dissimilar pairs' covariance.
+    final_dissimilar: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -97,19 +101,15 @@ class Moments:
         return moments._with_views(samples, camera_labels) if with_views else moments
 
     def _with_views(self, samples: Samples, labels: np.ndarray | None) -> "Moments":
-        rows = samples.rows
-        views = np.zeros(len(rows), int) if samples.cameras is None else encode(samples.cameras)
-        counts, means = np.bincount(views), group_means(rows, views)
+        codes, views = _views_of(samples, labels)
+        count, width = len(views.counts), samples.rows.shape[1]
         require_memory(
-            8 * len(counts) * rows.shape[1] ** 2,
-            f"Keeping a scatter matrix for each of {len(counts)} cameras",
-            "Set `pca` or leave the cameras out",
+            8 * count * width**2,
+            f"Keeping a scatter matrix for each of {count} cameras",
+            "Use `fit`, or leave the cameras out",
         )
-        scatters = np.empty((len(counts), rows.shape[1], rows.shape[1]))
-        for view, only in enumerate(np.eye(len(counts))):
-            scatters[view] = group_scatter(rows, views, means, only)
-        labels = np.arange(len(counts)) if labels is None else labels
-        return replace(self, views=Groups(labels, counts, means), view_scatters=scatters)
+        scatters = [group_scatter(samples.rows, codes, views.means, only) for only in np.eye(count)]
+        return replace(self, views=views, view_scatters=np.array(scatters))
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows."""
@@ -199,19 +199,40 @@ class Moments:
 
     def dissimilar(self) -> np.ndarray:
         """The covariance of the differences of all pairs from different classes."""
-        if self.sampled_dissimilar is not None:
-            return self.sampled_dissimilar.copy()
+        if self.final_dissimilar is not None:
+            return self.final_dissimilar.copy()
         views, scatters = self._views()
-        count = views.counts.sum()
-        excluded = views.counts * self.has_cameras
-        everything = np.tensordot(count - excluded, scatters, axes=1) + count * views.between()
-        pairs = _pair_count(count) - _pair_count(excluded) - self.similar_pairs
-        return (everything - self.within_sum) / pairs
+        return self._dissimilar(views, lambda weights: np.tensordot(weights, scatters, axes=1))
+
+    def with_dissimilar(self, samples: Samples) -> "Moments":
+        """Add the dissimilar pairs of all the rows at once, with no matrix for each camera."""
+        codes, views = _views_of(samples, None)
+        scatter = partial(group_scatter, samples.rows, codes, views.means)
+        return replace(self, final_dissimilar=self._dissimilar(views, scatter))
+
+    def _dissimilar(
+        self, views: Groups, weighted_scatter: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        count, excluded = views.counts.sum(), views.counts * self.has_cameras
+        total = weighted_scatter(count - excluded)
+        spread = views.spread() * count**0.5
+        add_product(total, spread.T, spread.T)
+        total -= self.within_sum
+        total /= max(_pair_count(count) - _pair_count(excluded) - self.similar_pairs, 1)
+        return total
 
     def _views(self) -> tuple[Groups, np.ndarray]:
         assert self.views is not None, "The learner did not ask for views."
         assert self.view_scatters is not None
         return self.views, self.view_scatters
+
+
+def _views_of(samples: Samples, labels: np.ndarray | None) -> tuple[np.ndarray, Groups]:
+    """Each row's view, and the views."""
+    codes = np.zeros(len(samples.rows), int) if samples.cameras is None else encode(samples.cameras)
+    counts = np.bincount(codes)
+    means = samples.mean[None] if len(counts) == 1 else group_means(samples.rows, codes)
+    return codes, Groups(np.arange(len(counts)) if labels is None else labels, counts, means)
 
 
 def _pair_count(sizes: np.ndarray) -> float:

@@ -48,3 +48,19 @@ def draw_pairs(
     first = np.resize(able, count)
     second = partners(samples, first, similar, rng)
     return first[second >= 0], second[second >= 0]
+
+
+def shuffled_pairs(
+    samples: Samples, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` dissimilar pairs, made by giving each similar pair another's second row.
+
+    Both kinds then hold the same rows, so much of their sampling error cancels in KISSME.
+    """
+    views = np.arange(len(samples.rows)) if samples.cameras is None else samples.cameras
+    pairs = np.array(draw_pairs(samples, 2 * count, True, rng))
+    pairs = np.where(views[pairs[0]] < views[pairs[1]], pairs, pairs[::-1])
+    first, second = rng.permutation(np.unique(pairs, axis=1), axis=1)[:, :count]
+    second = np.roll(second, 1)
+    kept = (samples.classes[first] != samples.classes[second]) & (views[first] != views[second])
+    return (first[kept], second[kept]) if kept.any() else draw_pairs(samples, count, False, rng)

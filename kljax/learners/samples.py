@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from kljax.errors import InputError
+from kljax.runtime import blocks
 from kljax.runtime.blocks import row_blocks
 from kljax.runtime.products import scatter, working_dtype
 
@@ -77,7 +78,7 @@ def group_scatter(
         ((np.bincount(groups, minlength=len(means)) > 1) & (weights > 0))[groups]
     )
     total = np.zeros((rows.shape[1], rows.shape[1]))
-    for block in row_blocks((len(counted), rows.shape[1])):
+    for block in row_blocks((len(counted), len(total)), max(total.size, blocks.BLOCK_NUMBERS)):
         chosen = counted[block]
         residuals = np.empty((len(chosen), rows.shape[1]), dtype)
         for part in row_blocks(residuals.shape, numbers=2**16):

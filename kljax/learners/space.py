@@ -18,7 +18,7 @@ from kljax.runtime.memory import require_memory
 from kljax.runtime.products import add_gram, mirror_lower, product, project, working_dtype
 
 # Float64 matrices of the solved size that are alive at the worst moment of a fit.
-MATRICES_HELD = 8
+MATRICES_HELD = 16
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Space:
         return cls(mean, rows, lambda directions: directions, origin=mean)
 
 
-def reduce(rows: np.ndarray, pca: float | None = None) -> Space:
+def reduce(rows: np.ndarray, pca: float | None = None, matrices: int = MATRICES_HELD) -> Space:
     """The space that a learner works in. `pca` is a count, or a share of the energy."""
     count, width = rows.shape
     size = min(count, width)
     require_memory(
-        8 * size**2 * (MATRICES_HELD if pca is None else 4),
+        8 * size**2 * (matrices if pca is None else 5),
         f"Fitting {count} samples of {width} features",
-        "Use fewer samples or features, or the kl-discriminant method",
+        "Set `pca`, use fewer samples, or use KLDiscriminant",
     )
     mean = rows.mean(axis=0, dtype=np.float64).astype(working_dtype(rows))
     if width >= count:

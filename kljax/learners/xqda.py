@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import LinAlgError, eigh
 
 from kljax.core.xqda import xqda_directions
+from kljax.errors import InputError
 from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
 from kljax.learners.moments import Moments, Weighting
 from kljax.learners.settings import Auto, check_number
 from kljax.runtime.products import in_float64
+
+LARGEST_FULL_SOLVE = 6000  # Dimensions.
 
 
 class XQDA(MomentLearner):
@@ -20,6 +24,8 @@ class XQDA(MomentLearner):
     Settings, beside those of `MomentLearner`:
         n_components: keep at most this many directions.
     """
+
+    _matrices_held = 8
 
     def __init__(
         self,
@@ -34,18 +40,37 @@ class XQDA(MomentLearner):
         self.pca = pca
 
     def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
-        ratios, directions = in_float64(
-            xqda_directions, self._ridged(moments.within()), moments.dissimilar()
-        )
+        ratios, directions = self._directions(moments)
         useful = np.count_nonzero(ratios[: self.n_components] > 1 + 1e-9)
         if not useful:
             return directions[:1], None
         return directions[:useful] * np.sqrt(1 - 1 / ratios[:useful, None]), None
 
+    def _directions(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
+        if len(moments.within_sum) > LARGEST_FULL_SOLVE:
+            # LAPACK can work in place and find only the wanted directions, in a third of the memory.
+            similar = self._ridged(moments.within()).astype(np.float32).T
+            dissimilar = moments.dissimilar().astype(np.float32).T
+            try:
+                ratios, columns = eigh(
+                    dissimilar,
+                    similar,
+                    overwrite_a=True,
+                    overwrite_b=True,
+                    subset_by_value=(1, np.inf),
+                )
+            except LinAlgError:
+                raise InputError(
+                    "The similar pairs' covariance cannot be inverted. Raise `shrinkage`."
+                ) from None
+            if len(ratios):
+                return ratios[::-1], columns.T[::-1].copy()
+        return in_float64(xqda_directions, self._ridged(moments.within()), moments.dissimilar())
+
     def _weighting(self) -> Weighting:
         return "pairs"
 
-    def _needs_views(self) -> bool:
+    def _uses_all_pairs(self) -> bool:
         return True
 
     def _check_settings(self) -> None:

@@ -27,6 +27,10 @@ def check_calibration(data: Dataset, false_accept: float) -> None:
         raise InputError(
             f"A threshold needs at least {FOLDS} classes, to hold some out. There are {classes}."
         )
+    if "unknown" in data.labels.astype(str):
+        raise InputError(
+            "A class is called 'unknown', which is the answer for strangers. Rename it."
+        )
     if (len(data) + 1) * false_accept < 1:
         raise InputError(
             f"{len(data)} samples cannot show a false-accept rate of {false_accept}. "

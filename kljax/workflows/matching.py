@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -114,7 +115,10 @@ def evaluate_model(
     rerank: bool = False,
     ap_rule: APRule = "non-interpolated",
 ) -> Results:
-    """Score labelled queries against a labelled gallery, by a model or by Euclidean distance."""
+    """Score labelled queries against a labelled gallery, by a model or by Euclidean distance.
+
+    A query that is also in the gallery is left out of its own ranking.
+    """
     check_ap_rule(ap_rule)
     queries, entries = load_data(query).part("query"), load_data(gallery).part("gallery")
     if not cameras:
@@ -123,6 +127,8 @@ def evaluate_model(
         raise InputError(
             "Only one of the queries and the gallery has cameras. Add them, or pass --no-cameras."
         )
+    if queries.cameras is None:
+        queries, entries = _without_self_matches(queries, entries, _same_source(query, gallery))
     relevance_of(queries, entries)
     if model is not None and features is not None:
         raise InputError("A model brings its own features, so --features does not apply.")
@@ -142,6 +148,27 @@ def evaluate_model(
         for reranked in (False, True)[: 1 + rerank]
     ]
     return Results(queries.name, "given", len(embedded[1].rows), results)
+
+
+def _same_source(first: Data, second: Data) -> bool:
+    if isinstance(first, Dataset) or isinstance(second, Dataset):
+        return first is second
+    return Path(first).samefile(second)
+
+
+def _without_self_matches(queries: Dataset, gallery: Dataset, same_source: bool) -> list[Dataset]:
+    """Give each sample a camera of its own, so that a query in the gallery cannot find itself."""
+    if queries.paths is not None and gallery.paths is not None:
+        cameras = [
+            np.array([str(path.resolve()) for path in part.files]) for part in (queries, gallery)
+        ]
+    elif same_source and queries.split is None:
+        cameras = [np.arange(len(queries))] * 2
+    else:
+        return [queries, gallery]
+    return [
+        replace(part, cameras=own) for part, own in zip((queries, gallery), cameras, strict=True)
+    ]
 
 
 def _unlearned(data: Dataset, features: str | None) -> Matcher:

@@ -196,3 +196,9 @@ def test_partial_fit_refuses_a_split_class_and_a_model_fitted_whole():
         model.partial_fit(X[-2:], y[-2:])
     assert_allclose(model.transform(X), before)
     assert not hasattr(model.fit(X, y), "partial_fit")
+
+
+def test_xqdas_large_solve_gives_the_same_metric(monkeypatch):
+    expected = kljax.XQDA().fit(X, y, CAMERAS).get_mahalanobis_matrix()
+    monkeypatch.setattr("kljax.learners.xqda.LARGEST_FULL_SOLVE", 0)
+    assert_allclose(kljax.XQDA().fit(X, y, CAMERAS).get_mahalanobis_matrix(), expected, atol=1e-4)

@@ -114,3 +114,11 @@ def test_table_columns_are_matched_by_name():
     )
     with pytest.raises(InputError, match=r"takes 3 features.*has 6"):
         kljax.classify(matcher, vectors())
+
+
+def test_a_query_never_finds_itself():
+    data = vectors(noise=2)
+    expected = kljax.retrieval_scorer(
+        kljax.Euclidean().fit(data.features, data.ids), data.features, data.ids
+    )
+    assert kljax.evaluate_model(data, data).results[0].mean_ap == expected < 0.8
