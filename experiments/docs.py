@@ -13,9 +13,9 @@ def with_tables(page: str) -> str:
     """Replace what stands between `<!-- table: NAME -->` and `<!-- end -->`."""
 
     def fill(match: re.Match) -> str:
-        heading, *rows = json.loads((RESULTS / f"{match[1]}.json").read_text(encoding="utf-8"))[
-            "table"
-        ]
+        if not (path := RESULTS / f"{match[1]}.json").exists():
+            return f"<!-- table: {match[1]} -->\n\nNot run.\n\n<!-- end -->"
+        heading, *rows = json.loads(path.read_text(encoding="utf-8"))["table"]
         lines = [
             f"| {' | '.join(map(str, row))} |\n" for row in (heading, ["---"] * len(heading), *rows)
         ]

@@ -82,6 +82,7 @@ RACES = [
         4,
         relative_gap,
         1e-2,
+        0,
     ),
     Race("The same", "discriminant", "scikit-learn's LDA, svd", "lda_svd", 4, relative_gap, 1e-2),
     Race("ITML, 4,000 pairs × 100", "itml", "metric-learn", "itml", 5, relative_gap, 1e-6, 0),

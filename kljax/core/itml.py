@@ -13,7 +13,7 @@ from kljax.core.solvers import Solution, converged_if, iterate
 
 PerPair = Float[Array, " n"]
 
-BLOCK = 16
+BLOCK = 32
 
 
 @exact_jit
@@ -79,18 +79,28 @@ def _project_block(gamma: Number, m: Matrix, block: tuple) -> tuple[Matrix, tupl
     differences, signs, multipliers, targets = block
     mapped = differences @ m
 
-    def project(inner: Array, pair: tuple) -> tuple[Array, tuple]:
-        index, sign, multiplier, target = pair
-        row = inner[index]
-        apart = row[index] > 0
-        distance = jnp.where(apart, row[index], target)
-        alpha = jnp.minimum(multiplier, sign * gamma / (gamma + 1) * (1 / distance - 1 / target))
+    # Each row of the table is a pair's inner products and then three numbers: before its turn its
+    # sign, multiplier and 1/target, and after it its β, multiplier and 1/target. One array keeps
+    # the loop to a few kernels, whose launches are most of its time.
+    def project(index: Array, table: Array) -> Array:
+        sign, multiplier, reach = table[index, BLOCK:]
+        earlier = jnp.where(jnp.arange(BLOCK) < index, table[:, BLOCK] * table[:, index], 0)
+        row = table[index] + earlier @ table
+        distance = row[index]
+        pull = sign * gamma / (gamma + 1) * (1 / distance - reach)
+        alpha = jnp.where(distance > 0, jnp.minimum(multiplier, pull), 0)
         beta = sign * alpha / (1 - sign * alpha * distance)
-        updated = (multiplier - alpha, 1 / (1 / target + sign * alpha / gamma))
-        return inner + beta * row[:, None] * row[None], (beta, row, updated)
+        place = jnp.arange(BLOCK + 3) - BLOCK
+        after = jnp.where(
+            place == 0,
+            beta,
+            jnp.where(place == 1, multiplier - alpha, reach + sign * alpha / gamma),
+        )
+        return table.at[index].set(jnp.where(place < 0, row, after))
 
-    pairs = (jnp.arange(BLOCK), signs, multipliers, targets)
-    _, (betas, rows, updated) = jax.lax.scan(project, mapped @ differences.T, pairs)
+    table = jnp.column_stack([mapped @ differences.T, signs, multipliers, 1 / targets])
+    table = jax.lax.fori_loop(0, BLOCK, project, table)
+    rows, betas, updated = table[:, :BLOCK], table[:, BLOCK], (table[:, -2], 1 / table[:, -1])
     # Each Mv as it stood at its turn is the block's first Mv plus multiples of the earlier ones.
     earlier = -(betas[:, None] * rows).T
     steps = solve_triangular(earlier, mapped, lower=True, unit_diagonal=True)

@@ -1,8 +1,9 @@
 """Colour spaces. Each function takes sRGB planes, (3, height, width), from 0 to 255."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
 from kljax.features.planes import Plane
 
@@ -25,6 +26,11 @@ _XYZ = np.array(
 )
 # The lowest and highest a and b that sRGB reaches.
 _LAB_RANGES = ((-86.19, 98.24), (-107.86, 94.48))
+
+
+def planes_of(image: UInt8[Array, "height width 3"]) -> Planes:
+    """One plane at a time: XLA would otherwise redo the strided read inside every use."""
+    return jax.lax.map(lambda channel: image[..., channel].astype(jnp.float32), jnp.arange(3))
 
 
 def grey(planes: Planes) -> Plane:

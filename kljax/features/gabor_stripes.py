@@ -48,7 +48,7 @@ def mirror_order() -> np.ndarray:
 
 
 def _elf(image: UInt8[Array, "height width 3"]) -> Float[Array, " 2688"]:
-    planes = image.transpose(2, 0, 1).astype(jnp.float32)
+    planes = colour.planes_of(image)
     grey = colour.grey(planes)
     colours = [
         *(planes / 255),

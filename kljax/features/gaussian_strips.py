@@ -59,7 +59,7 @@ def mirror_order() -> np.ndarray:
 
 
 def _gog(image: UInt8[Array, "height width 3"]) -> Float[Array, " 27622"]:
-    planes = image.transpose(2, 0, 1).astype(jnp.float32)
+    planes = colour.planes_of(image)
     shared = jnp.stack(_height_and_gradients(colour.grey(planes)))
 
     def block(colours: Array) -> Array:

@@ -50,7 +50,7 @@ def heights(height: int, width: int) -> list[np.ndarray]:
 
 
 def _lomo(image: UInt8[Array, "height width 3"]) -> Float[Array, " d"]:
-    planes = image.transpose(2, 0, 1)
+    planes = colour.planes_of(image)
     # Float64 decides SILTP's exact ties as the original does.
     levels = jnp.round(colour.grey(planes.astype(jnp.float64))).astype(jnp.uint8)
     greys = [jnp.asarray(np.arange(256) / 255)[levels]]
@@ -67,19 +67,19 @@ def _lomo(image: UInt8[Array, "height width 3"]) -> Float[Array, " d"]:
 
 
 def _lomo_colour(image: UInt8[Array, "height width 3"]) -> Float[Array, " d"]:
-    return _colour_block(image.transpose(2, 0, 1))
+    return _colour_block(colour.planes_of(image))
 
 
-def _colour_block(planes: UInt8[Array, "3 height width"]) -> Float[Array, " d"]:
+def _colour_block(planes: colour.Planes) -> Float[Array, " d"]:
     pyramid = [_hsv_levels(planes)]
     for _ in range(SCALES - 1):
         pyramid.append([_sum_2x2(plane) >> 2 for plane in pyramid[-1]])
     return _block((h + 8 * s + 64 * v for h, s, v in pyramid), bins=512)
 
 
-def _hsv_levels(planes: UInt8[Array, "3 height width"]) -> list[Int[Array, "height width"]]:
+def _hsv_levels(planes: colour.Planes) -> list[Int[Array, "height width"]]:
     """Hue, saturation and value in eight levels, the same on every device."""
-    turn, chroma, top = colour.hexcone(planes.astype(jnp.float32))
+    turn, chroma, top = colour.hexcone(planes)
 
     def level(numerator: Array, denominator: Array | int) -> Array:
         # Whole numbers divide exactly this way, since the half keeps quotients off the bin edges.

@@ -9,24 +9,31 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float
 
 SIGMAS = (5.0, 20.0)
 OFFSET = 10
 CLIPPED_SHARE = 0.025
 
 
-def retinex(planes: UInt8[Array, "3 height width"]) -> UInt8[Array, "3 height width"]:
+def retinex(planes: Float[Array, "3 height width"]) -> Float[Array, "3 height width"]:
     """Lift an image's shadows. No value gets darker, and a flat image stays as it is."""
-    light = planes.astype(jnp.float32) + OFFSET
+    light = planes + OFFSET
     fine, coarse = (1 + light / blur(light, sigma) for sigma in SIGMAS)
     contrast = fine * coarse
     low, high = jnp.log(_tail_bounds(contrast.ravel()))
-    stretched = jnp.clip(255 * (jnp.log(contrast) - low) / (high - low) - OFFSET, 0, 255)
     colour = jnp.log(1 + 3 * light / (light[0] + light[1] + light[2]))
-    restored = jnp.clip(stretched * colour / colour.mean(), 0, 255).astype(jnp.uint8)
-    # In a flat image the stretch would only amplify rounding errors.
-    return jnp.where(high - low > 1e-4, jnp.maximum(restored, planes), planes)
+    gain, mean_colour = 255 / (high - low), colour.mean()
+
+    def restore(plane: tuple[Array, Array, Array]) -> Array:
+        original, log_contrast, weight = plane
+        stretched = jnp.clip((log_contrast - low) * gain - OFFSET, 0, 255)
+        restored = jnp.floor(jnp.minimum(stretched * weight / mean_colour, 255))
+        # In a flat image the stretch would only amplify rounding errors.
+        return jnp.where(high - low > 1e-4, jnp.maximum(restored, original), original)
+
+    # A loop makes XLA store the result, where it would otherwise redo all this for every use.
+    return jax.lax.map(restore, (planes, jnp.log(contrast), colour))
 
 
 def blur(planes: Float[Array, "3 height width"], sigma: float) -> Float[Array, "3 height width"]:

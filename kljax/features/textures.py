@@ -32,7 +32,7 @@ def heights(height: int, width: int) -> list[np.ndarray]:
 
 
 def _texture(image: UInt8[Array, "height width 3"]) -> Float[Array, " d"]:
-    grey = colour.grey(image.transpose(2, 0, 1).astype(jnp.float32))
+    grey = colour.grey(colour.planes_of(image))
     # The offset keeps noise in dark areas from counting as texture.
     codes = [siltp(grey + 5, radius, tolerance) for radius in RADII for tolerance in TOLERANCES]
     patterns = [_band_roots(code, jnp.ones_like(grey), 81) for code in codes]

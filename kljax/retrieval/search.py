@@ -11,7 +11,7 @@ from kljax.runtime.blocks import THREADS, in_threads, slices
 from kljax.runtime.products import product, products_on_threads, working_dtype
 
 SPARE = 4  # Candidates beyond k, so that rounding in the product rarely leaves the k-th in doubt.
-QUERY_TILE, GALLERY_TILE = 512, 4096
+QUERY_TILE, GALLERY_TILE = 1024, 2048
 
 
 def search(queries: ArrayLike, gallery: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
