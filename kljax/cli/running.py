@@ -20,6 +20,8 @@ from kljax.text import printable
 
 def run(app: typer.Typer) -> None:
     warnings.showwarning = _show_warning
+    # NumPy, SciPy and XLA each have threads, and OpenBLAS's idle ones would spin against the rest.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
     _keep_compilations()
     try:
         app(prog_name="kljax")

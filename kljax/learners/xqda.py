@@ -48,7 +48,7 @@ class XQDA(MomentLearner):
 
     def _directions(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
         if len(moments.within_sum) > LARGEST_FULL_SOLVE:
-            # LAPACK can work in place and find only the wanted directions, in a third of the memory.
+            # In place, and for the wanted directions only, LAPACK needs a third of the memory.
             similar = self._ridged(moments.within()).astype(np.float32).T
             dissimilar = moments.dissimilar().astype(np.float32).T
             try:

@@ -120,7 +120,11 @@ class Tuner:
 
     @cached_property
     def _split(self) -> tuple[Samples, list[Fold]]:
-        return validation_sample(self.samples, int(np.clip(len(self.samples.rows) // 5, 900, 3000)))
+        count, width = self.samples.rows.shape
+        # A fifth of the rows, and no more than narrow data needs, keeps this near a fit's cost.
+        return validation_sample(
+            self.samples, int(np.clip(count // 5, 900, np.clip(width, 1500, 3000)))
+        )
 
     @property
     def folds(self) -> list[Fold]:
