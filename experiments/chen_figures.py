@@ -79,8 +79,7 @@ def _curves(study: Study) -> None:
 def _surfaces(study: Study) -> None:
     grid = np.mgrid[-4:4:25j, -4:4:25j]
     widths = [_width(variance * np.eye(2)) for variance in SURFACE_VARIANCES]
-    with study.figure("chen_figure_5", 6.5, 3) as figure:
-        figure.set_layout_engine("none")
+    with study.figure("chen_figure_5", 6.5, 3, layout="none") as figure:
         figure.subplots_adjust(0, 0.05, 0.97, 0.92, wspace=0)
         axes = figure.subplots(1, 2, subplot_kw={"projection": "3d"})
         for ax, variance, width in zip(axes, SURFACE_VARIANCES, widths, strict=True):

@@ -65,9 +65,11 @@ class Study:
         )
 
     @contextmanager
-    def figure(self, name: str, width: float = 7, height: float = 2.7) -> Iterator[Figure]:
+    def figure(
+        self, name: str, width: float = 7, height: float = 2.7, layout: str = "constrained"
+    ) -> Iterator[Figure]:
         with mpl.rc_context(kljax.report.STYLE):
-            yield (figure := Figure(figsize=(width, height)))
+            yield (figure := Figure(figsize=(width, height), layout=layout))
             figure.savefig(self.output / f"{name}.svg", metadata={"Date": None}, facecolor="white")
 
 

@@ -1,5 +1,6 @@
 """What surrounds every command: messages in place of tracebacks, progress, and caches."""
 
+import io
 import os
 import platform
 import shutil
@@ -19,6 +20,8 @@ from kljax.text import printable
 
 
 def run(app: typer.Typer) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = _show_warning
     # NumPy, SciPy and XLA each have threads, and OpenBLAS's idle ones would spin against the rest.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")

@@ -140,7 +140,7 @@ def read_splits(path: PathLike, data: Dataset) -> tuple[str, list[Split]]:
             raise InputError(f"{path}, trial {number}: a row is listed twice.")
     if not trials:
         raise InputError(f"{path} holds no trials.")
-    return str(saved.get("protocol", "custom")), [
+    return str(saved.get("protocol") or "custom"), [
         Split(*(part.astype(int) for part in trial)) for trial in trials
     ]
 

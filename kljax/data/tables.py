@@ -48,7 +48,10 @@ def read_table(path: Path) -> Dataset:
     )
     if "path" in labels:
         return replace(data, paths=_image_paths(labels["path"], table[LINE], path))
-    columns = [name for name in table.columns if name not in LABELS and name != LINE]
+    # A column without a single digit holds remarks.
+    others = table.drop(LINE, *labels)
+    numeric = others.select(pl.all().str.contains(r"(?i)\d|^[-+]?(nan|inf)|^#").any())
+    columns = [column.name for column in numeric if column[0]]
     if not columns:
         raise InputError(f"{path} has neither a `path` column nor columns of numbers.")
     return replace(data, features=_numbers(table, columns, path), columns=tuple(columns))
@@ -147,6 +150,8 @@ def _labels(table: pl.DataFrame, role: str, path: Path) -> np.ndarray:
             f"{path}, line {table[LINE].filter(rounded)[0]}: the id {column.filter(rounded)[0]} "
             "was rounded by a spreadsheet. Format the column as text and save it again."
         )
+    if role != "path" and column.str.contains(r"^-?\d+[.,]0+$").all():
+        column = column.str.replace(r"[.,]0+$", "")  # Whole numbers that were saved as floats.
     values = column.to_list()
     return np.array(
         values if role == "path" else [unicodedata.normalize("NFC", value) for value in values]
@@ -175,15 +180,10 @@ def _numbers(table: pl.DataFrame, columns: list[str], path: Path) -> np.ndarray:
     if not np.isfinite(values).all():
         row, column = map(int, np.argwhere(~np.isfinite(values))[0])
         cell = cells[row, column]
+        fault = "the cell is empty" if cell is None else f"{cell!r} is not a plain finite number"
         raise InputError(
-            f"{path}, line {table[LINE][row]}, column {columns[column]!r}: "
-            + (
-                "the cell is empty. "
-                if cell is None
-                else f"{cell!r} is not a plain finite number. "
-            )
-            + f"Every column but {', '.join(LABELS)} must hold numbers, "
-            "without thousands separators."
+            f"{path}, line {table[LINE][row]}, column {columns[column]!r}: {fault}. Features must "
+            "be numbers with one kind of decimal mark throughout, and no thousands separators."
         )
     return values
 

@@ -106,7 +106,7 @@ def _benchmark_content(results: Results) -> dict[str, Any]:
             )
     return {
         "title": results.data,
-        "summary": results.describe(),
+        "summary": results.describe().removeprefix(f"{results.data}: "),
         "scores": score_rows(results),
         "over": "trials" if results.trials > 1 else "queries",
         "notes": notes(results),

@@ -41,11 +41,11 @@ def plot_cmc(ax: Axes, curves: Mapping[str, ArrayLike], max_rank: int = 20) -> A
 
 def plot_distances(ax: Axes, right: ArrayLike, wrong: ArrayLike) -> Axes:
     """The distributions of the distances of matching pairs and of other pairs."""
-    low, high = np.percentile(np.append(right, wrong).astype(float), (0, 99.9))
+    low, high = np.percentile(np.append(right, wrong).astype(float), (0, 99.5))
     edges = np.histogram_bin_edges([low, high], 50).tolist()
-    for pairs, label, colour, hatch in (
-        (right, "Right pairs", COLOURS[0], ""),
-        (wrong, "Wrong pairs", COLOURS[1], "///"),
+    for pairs, label, colour, dashes in (
+        (right, "Right pairs", COLOURS[0], "-"),
+        (wrong, "Wrong pairs", COLOURS[1], "--"),
     ):
         shares = 100 * np.histogram(pairs, edges)[0] / max(np.size(pairs), 1)
         ax.stairs(
@@ -54,7 +54,7 @@ def plot_distances(ax: Axes, right: ArrayLike, wrong: ArrayLike) -> Axes:
             fill=True,
             facecolor=(colour, 0.3),
             edgecolor=colour,
-            hatch=hatch,
+            linestyle=dashes,
             label=label,
             linewidth=1,
         )

@@ -23,6 +23,7 @@ def table(tmp_path, text, encoding="utf-8"):
         CLEAN.replace(",", ";").replace(".", ","),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        "id,camera,a,b,Remarks\n007,1.0,0.5,2,checked\n7,2.0,-1.25,1e3,\né,1.0,3,4,fine",
         CLEAN.replace(",", ", ").replace("é", "e\u0301"),
         "My embeddings,,,\n,,,\n" + CLEAN.replace("\n", ",,\n\n,,,\n"),
         ",id,cam,a,b\n0,007,1,0.5,2\n1,7,2,-1.25,1e3\n5,é,1,3,4",

@@ -43,7 +43,7 @@ def test_the_benchmark_page(browser, tmp_path):
     page.click("text=Worst queries: euclidean")
     worst = page.locator(":target .strip").first
     rank = results.results[0].rankings[0].scores.first_ranks.max()
-    assert f"match at {rank}" in worst.inner_text()
+    assert f"hit at {rank}" in worst.inner_text()
     assert worst.locator(".hit b").all_inner_texts() == [f"{rank} ✓ hit"]
     assert (
         worst.locator(".miss").first.evaluate("tile => getComputedStyle(tile).borderStyle")
