@@ -13,11 +13,11 @@ SURFACE_VARIANCES = (2.0, 0.7)
 def run(study: Study) -> None:
     digits = kljax.load_digits()
     shown = np.array([np.flatnonzero(digits.ids == digit)[:16] for digit in range(10)])
-    with study.figure("chen_figure_1", 4.5, 3) as figure:
+    with study.figure("chen_figure_1", 4.8, 3, layout="none") as figure:
         tiles = np.pad(
             digits.images[shown, :, :, 0], ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=255
         )
-        ax = figure.subplots()
+        ax = figure.add_axes((0, 0, 1, 1))
         ax.imshow(np.block([list(row) for row in tiles]), cmap="gray", interpolation="none")
         ax.set_axis_off()
     study.save("chen_figure_1", rows_of_scikit_learns_digits=shown)
@@ -33,7 +33,7 @@ def _width(sigma: np.ndarray) -> float:
 def _new_pairs(study: Study) -> None:
     """One more sample in class A adds K pairs within it, and (N − 1)K across classes."""
     corners = {"A": (0, 1.5), "B": (3, 1.5), "C": (0, 0), "D": (3, 0)}
-    offsets, new = np.array([(-0.45, 0.2), (-0.05, 0.38), (-0.3, -0.25)]), np.array([0.4, 1.4])
+    offsets, new = np.array([(-0.45, 0.1), (-0.05, 0.42), (0.05, -0.25)]), np.array([0.55, 1.55])
     pairs = {"within A": 0, "between classes": 0}
     with study.figure("chen_figure_3", 4.5, 3) as figure:
         ax, handles = figure.subplots(), {}

@@ -116,7 +116,7 @@ def run(study: Study) -> None:
         "li_table_1", [["Ranks 1 / 5 / 10 / 20", "Printed (quoted)", *found], *rows], cmc=means
     )
     shown = [*PRINTED, "KISSME, all negatives"]
-    with study.figure("li_figure_1", height=3) as figure:
+    with study.figure("li_figure_1", height=3.2) as figure:
         for ax, kind in zip(
             figure.subplots(1, len(found), sharey=True, squeeze=False)[0], found, strict=True
         ):
@@ -125,4 +125,4 @@ def run(study: Study) -> None:
             ).get_legend().remove()
             ax.set_title(kind)
             ax.label_outer()
-        figure.legend(ax.lines, shown, loc="outside lower center", ncols=6)
+        figure.legend(ax.lines, shown, loc="outside lower center", ncols=3)

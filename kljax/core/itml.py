@@ -46,11 +46,8 @@ def itml_solve(
         padding = [(0, -len(array) % BLOCK)] + [(0, 0)] * (array.ndim - 1)
         return jnp.pad(array, padding, constant_values=filler).reshape(-1, BLOCK, *array.shape[1:])
 
-    differences, signs, bounds = (
-        in_blocks(differences, 0),
-        in_blocks(signs, 1),
-        in_blocks(bounds, 1),
-    )
+    differences = in_blocks(differences, 0)
+    signs, bounds = in_blocks(signs, 1), in_blocks(bounds, 1)
 
     def sweep(state: tuple) -> tuple[tuple, Scalar, Array]:
         m, before, targets = state

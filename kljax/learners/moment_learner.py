@@ -43,6 +43,7 @@ class MomentLearner(MetricLearner):
     eps: float | None
     _stream: Moments | None = None
     _matrices_held = MATRICES_HELD
+    _ridge_floor = 0.3
 
     def _weighting(self) -> Weighting:
         raise NotImplementedError
@@ -88,7 +89,7 @@ class MomentLearner(MetricLearner):
                 train = train.with_rows(space.coordinates[:, :width])
                 held_out = project(held_out, space.mean, basis)
             moments = self._moments(train)
-            if moments.similar_pairs:
+            if moments.within_divisor:
                 prepared.append((fold, moments, held_out))
         return prepared
 
@@ -109,7 +110,7 @@ class MomentLearner(MetricLearner):
             self.shrinkage_ = self.eps / unit
         elif is_auto(self.shrinkage):
             rule = shrinkage.by_rule(len(within), degrees_of_freedom)
-            self.shrinkage_ = shrinkage.by_validation(rule, unit, folds)
+            self.shrinkage_ = shrinkage.by_validation(rule, unit, folds, self._ridge_floor)
         else:
             self.shrinkage_ = float(self.shrinkage)
         self.eps_ = self.shrinkage_ * unit if self.eps is None else float(self.eps)
@@ -143,9 +144,7 @@ class MomentLearner(MetricLearner):
     def _why_no_stream(self) -> str | None:
         """Why this learner cannot take its rows in parts, if it cannot."""
         if self.__sklearn_is_fitted__() and self._stream is None:
-            return (
-                "this model was fitted whole, or loaded, and keeps no moments; start from a clone"
-            )
+            return "a model that was fitted whole, or loaded, keeps no moments; start from a clone"
         return None
 
     def _can_stream(self) -> bool:
@@ -189,7 +188,7 @@ class MomentLearner(MetricLearner):
 
     def _absorb(self, part: Moments) -> None:
         self._stream = moments = part if self._stream is None else self._stream.merged(part)
-        if len(moments.classes.counts) < 2 or not moments.similar_pairs:
+        if len(moments.classes.counts) < 2 or not moments.within_divisor:
             return  # Not fitted yet: later parts may bring what is missing.
         mean = moments.classes.mean.astype(self._dtype)
         space = Space.unchanged(mean, np.empty((0, len(mean))))

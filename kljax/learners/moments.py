@@ -179,19 +179,23 @@ class Moments:
     def degrees_of_freedom(self) -> int:
         return int(self.classes.counts.sum()) - len(self.classes.counts)
 
-    def within(self) -> np.ndarray:
-        """The within-class covariance under this weighting."""
-        divisor = {
-            "classes": np.count_nonzero(self.classes.counts > 1),
+    @property
+    def within_divisor(self) -> float:
+        """Zero until something shows how a class varies."""
+        return {
+            "classes": int(np.count_nonzero(self.classes.counts > 1)),
             "samples": self.degrees_of_freedom,
             "pairs": self.similar_pairs,
         }[self.weighting]
-        if not divisor:
+
+    def within(self) -> np.ndarray:
+        """The within-class covariance under this weighting."""
+        if not self.within_divisor:
             raise InputError(
                 "No class has samples from two cameras, and only pairs that cross cameras are "
                 "used. To use every pair, leave the cameras out, or pass --no-cameras."
             )
-        return self.within_sum / divisor
+        return self.within_sum / self.within_divisor
 
     def total_scatter(self) -> np.ndarray:
         views, scatters = self._views()

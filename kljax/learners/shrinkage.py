@@ -27,15 +27,16 @@ def variance_unit(within: np.ndarray, spread: float) -> float:
 
 
 def by_validation(
-    rule: float, unit: float, folds: Sequence[tuple[Fold, Moments, np.ndarray]]
+    rule: float, unit: float, folds: Sequence[tuple[Fold, Moments, np.ndarray]], floor: float
 ) -> float:
     """The shrinkage under which whitening within classes best ranks the held-out rows.
 
     One eigendecomposition for each fold serves every candidate.
     """
-    # A singular covariance has directions that only the ridge weights, so it must not vanish.
+    # A singular covariance has directions that only the ridge weights, so it must not vanish:
+    # `floor` is then the smallest step.
     singular = any(moments.degrees_of_freedom < rows.shape[1] for _, moments, rows in folds)
-    candidates = [rule * step for step in STEPS if step >= 1 or not singular]
+    candidates = [rule * step for step in STEPS if step >= floor or not singular]
     precisions = []
     for fold, moments, held_out in folds:
         variances, axes = np.linalg.eigh(moments.within())

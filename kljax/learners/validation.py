@@ -36,11 +36,11 @@ class Fold:
     def precisions(self, embedded: np.ndarray, signs: np.ndarray | None = None) -> np.ndarray:
         """The average precision of each held-out row, or 0 if it has no match."""
         if signs is None or signs.min() > 0:
-            return self.precisions_of(self.distances(embedded))
+            return self._precisions(self._distances(embedded))
         added, taken = embedded[:, signs > 0], embedded[:, signs < 0]
-        return self.precisions_of(self.distances(added) - self.distances(taken))
+        return self._precisions(self._distances(added) - self._distances(taken))
 
-    def distances(self, embedded: np.ndarray) -> np.ndarray:
+    def _distances(self, embedded: np.ndarray) -> np.ndarray:
         """From each held-out row to the others, or to the means of the others in each class."""
         if self.cameras is not None:
             return squared_distances(embedded, embedded)
@@ -49,7 +49,7 @@ class Fold:
         distances[np.arange(len(sizes)), self.classes] *= (sizes / np.maximum(sizes - 1, 1)) ** 2
         return distances
 
-    def precisions_of(self, distances: np.ndarray) -> np.ndarray:
+    def _precisions(self, distances: np.ndarray) -> np.ndarray:
         if self.cameras is None:
             scores = evaluate(distances, self.classes, np.arange(distances.shape[1]))
         else:

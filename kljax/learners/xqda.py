@@ -26,6 +26,7 @@ class XQDA(MomentLearner):
     """
 
     _matrices_held = 8
+    _ridge_floor = 1.0  # Its ridge also decides which directions are dropped, so it wants more.
 
     def __init__(
         self,

@@ -86,10 +86,8 @@ def _benchmark_content(results: Results) -> dict[str, Any]:
                 partial(plot_distances, **pairs),
             )
         )
-        ranks, each = (
-            ranking.scores.first_ranks,
-            int(np.clip(MOST_STRIPS // (2 * len(shown)), 1, 20)),
-        )
+        ranks = ranking.scores.first_ranks
+        each = int(np.clip(MOST_STRIPS // (2 * len(shown)), 1, 20))
         scored = np.flatnonzero(ranks)
         worst = scored[
             np.lexsort((ranking.scores.average_precisions[scored], -ranks[scored]))[:each]

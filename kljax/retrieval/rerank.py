@@ -81,10 +81,8 @@ def _neighbours(items: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     ]
 
     def survey(share: list[tuple[slice, slice]]) -> tuple[Shortlist, np.ndarray]:
-        shortlist, farthest = (
-            Shortlist(len(items), k, items.dtype),
-            np.zeros(len(items), items.dtype),
-        )
+        shortlist = Shortlist(len(items), k, items.dtype)
+        farthest = np.zeros(len(items), items.dtype)
         for rows, columns in share:
             distances = everything.distances_from(items[rows], columns)
             if rows == columns:

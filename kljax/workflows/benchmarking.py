@@ -3,21 +3,23 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from kljax.data.dataset import Dataset
 from kljax.data.loading import Data, load_data, load_digits
 from kljax.data.protocols import Split, default_protocol, make_splits, read_splits, write_splits
+from kljax.features import Extractor
 from kljax.learners.base import MetricLearner
 from kljax.retrieval.scoring import APRule, check_ap_rule
 from kljax.runtime.files import PathLike
 from kljax.runtime.progress import progress_bar
 from kljax.workflows.extraction import Size, extractor_for, vectors_of
-from kljax.workflows.matcher import Matcher
-from kljax.workflows.methods import RECOMMENDED, chosen_settings, make_learner, method_name
-from kljax.workflows.ranking import check_rerankable, rank, relevance_of
-from kljax.workflows.results import MethodResult, Results
+from kljax.workflows.matcher import Embedded, Matcher
+from kljax.workflows.methods import RECOMMENDED, make_learner
+from kljax.workflows.ranking import check_rerankable, relevance_of
+from kljax.workflows.results import Results, method_results
 
 DEMO_METHODS = (RECOMMENDED, "kl", "balanced-kissme", "euclidean")
 
@@ -47,8 +49,9 @@ def benchmark(
     """
     check_ap_rule(ap_rule)
     methods = [methods] if isinstance(methods, str | MetricLearner) else methods
-    for learner in [make_learner(method) for method in methods] * rerank:
-        check_rerankable(learner)
+    for learner in map(make_learner, methods):
+        if rerank:
+            check_rerankable(learner)
     data = load_data(data, multiple_query=multiple_query)
     data = data if cameras else replace(data, cameras=None)
     extractor = extractor_for(data, features, size)
@@ -57,63 +60,29 @@ def benchmark(
         rounds = make_splits(data, protocol, trials, seed, probes)
     else:
         protocol, rounds = read_splits(splits, data)
+    labels_only = replace(data, features=None)
     for split in rounds:
         if len(split.gallery):
-            labelled = replace(data, features=None)
-            relevance_of(labelled[split.query], labelled[split.gallery])
+            relevance_of(labels_only[split.query], labels_only[split.gallery])
     if save_splits is not None:
         write_splits(save_splits, data, protocol, rounds)
     if len(rounds) > 1:
         data, rounds = _used_rows(data, rounds)
         data = replace(data, features=vectors_of(data, extractor))
 
-    described = extractor.features if extractor else "given"
-    results = [
-        [
-            MethodResult(method_name(method), described, reranked)
-            for reranked in (False, True)[: 1 + rerank]
-        ]
-        for method in methods
-    ]
-    sizes = []
+    results = [method_results(method, extractor, rerank) for method in methods]
     with progress_bar("Trials", len(rounds) * len(methods)) as advance:
         for trial, split in enumerate(rounds):
-            train = data[split.train]
-            train = replace(train, features=vectors_of(train, extractor))
-            fitted = []
-            for method in methods:
-                start = time.perf_counter()
-                fitted.append(
-                    (
-                        Matcher.fitted(make_learner(method), train, extractor),
-                        time.perf_counter() - start,
-                    )
-                )
-            del train
-            for (matcher, seconds), own in zip(fitted, results, strict=True):
-                queries = matcher.embed(data[split.query])
-                gallery = (
-                    matcher.embed(data[split.gallery])
-                    if len(split.gallery)
-                    else matcher.classes(replace(data, features=None)[split.train])
-                )
-                sizes.append(len(gallery.rows))
+            for (matcher, seconds), own in zip(
+                _fit_all(methods, data[split.train], extractor), results, strict=True
+            ):
+                embedded = matcher.embed(data[split.query]), _gallery(matcher, data, split)
                 for result in own:
-                    shown = examples and trial == 0
-                    result.rankings.append(
-                        rank(matcher.learner, queries, gallery, result.reranked, ap_rule, shown)
-                    )
+                    result.add_trial(matcher.learner, *embedded, ap_rule, examples and trial == 0)
                     result.seconds.append(seconds)
-                    result.chosen.append(chosen_settings(matcher.learner))
                 advance(1)
-    flat = [result for own in results for result in own]
-    return Results(
-        data.name,
-        protocol,
-        sizes[0],
-        flat,
-        seed if splits is None and protocol != "official" else None,
-    )
+    seeded = splits is None and protocol != "official"
+    return Results(data.name, protocol, list(chain(*results)), seed if seeded else None)
 
 
 def demo(trials: int = 5, examples: bool = False) -> Results:
@@ -126,6 +95,25 @@ def _used_rows(data: Dataset, rounds: list[Split]) -> tuple[Dataset, list[Split]
     used = np.unique(np.concatenate([rows for split in rounds for rows in vars(split).values()]))
     if len(used) == len(data):
         return data, rounds
-    return data[used], [
-        Split(*(np.searchsorted(used, rows) for rows in vars(split).values())) for split in rounds
+    renumbered = [
+        [np.searchsorted(used, rows) for rows in vars(split).values()] for split in rounds
     ]
+    return data[used], [Split(*parts) for parts in renumbered]
+
+
+def _fit_all(
+    methods: Sequence[str | MetricLearner], train: Dataset, extractor: Extractor | None
+) -> list[tuple[Matcher, float]]:
+    """Each method's matcher and seconds. The training features are freed before any ranking."""
+    train, fitted = replace(train, features=vectors_of(train, extractor)), []
+    for learner in map(make_learner, methods):
+        start = time.perf_counter()
+        matcher = Matcher.fitted(learner, train, extractor)
+        fitted.append((matcher, time.perf_counter() - start))
+    return fitted
+
+
+def _gallery(matcher: Matcher, data: Dataset, split: Split) -> Embedded:
+    if len(split.gallery):
+        return matcher.embed(data[split.gallery])
+    return matcher.classes(replace(data, features=None)[split.train])

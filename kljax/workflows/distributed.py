@@ -28,6 +28,7 @@ def fit_across_hosts(
     shards = from_every_host(lambda: learner._part_moments(X, y, cameras).as_arrays())
     moments = reduce(Moments.merged, map(Moments.from_arrays, shards))
     check_learnable(moments.classes.counts)
+    moments.within()  # Raises where no pair crosses cameras, since no more rows will come.
     learner._absorb(moments)
     return learner
 

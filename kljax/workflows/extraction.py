@@ -88,14 +88,8 @@ def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iter
         )
     elif data.images is not None:
         for block in blocks:
-            yield extractor(
-                np.stack(
-                    [
-                        resized(Image.fromarray(image), extractor.size)
-                        for image in data.images[block]
-                    ]
-                )
-            )
+            pictures = map(Image.fromarray, data.images[block])
+            yield extractor(np.stack([resized(picture, extractor.size) for picture in pictures]))
     else:
         yield from _from_files(data.files, extractor, blocks)
 
@@ -112,23 +106,21 @@ def _from_files(
             vectors = np.empty((block.stop - block.start, extractor.length), extractor.dtype)
             missing = cache.fill(keys[block], vectors)
             advance(len(vectors) - len(missing))
+            unsaved: list[int] = []
             batches = [missing[part] for part in slices(len(missing), IMAGES_AT_ONCE)]
-            described = in_threads(
-                partial(_describe, extractor), [paths[block][batch] for batch in batches]
-            )
-            done = stored = 0
+            files = [paths[block][batch] for batch in batches]
             try:
-                for batch, new in zip(batches, described, strict=True):
+                for batch, new in zip(
+                    batches, in_threads(partial(_describe, extractor), files), strict=True
+                ):
                     vectors[batch] = new
-                    done += len(batch)
+                    unsaved.extend(batch)
                     advance(len(batch))
-                    if done - stored >= STORED_AT_ONCE:
-                        cache.store(
-                            keys[block][missing[stored:done]], vectors[missing[stored:done]]
-                        )
-                        stored = done
+                    if len(unsaved) >= STORED_AT_ONCE:
+                        cache.store(keys[block][unsaved], vectors[unsaved])
+                        unsaved.clear()
             finally:  # A damaged image or an interrupt keeps what was computed.
-                cache.store(keys[block][missing[stored:done]], vectors[missing[stored:done]])
+                cache.store(keys[block][unsaved], vectors[unsaved])
             yield vectors
 
 

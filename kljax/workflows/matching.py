@@ -17,10 +17,10 @@ from kljax.runtime.files import PathLike, check_writable
 from kljax.workflows.calibration import calibrated, check_calibration
 from kljax.workflows.extraction import Size, extractor_for, vectors_of
 from kljax.workflows.matcher import Embedded, Matcher
-from kljax.workflows.methods import RECOMMENDED, chosen_settings, make_learner, method_name
+from kljax.workflows.methods import RECOMMENDED, make_learner
 from kljax.workflows.model_file import load_matcher, save
-from kljax.workflows.ranking import Matches, check_rerankable, rank, relevance_of
-from kljax.workflows.results import MethodResult, Results
+from kljax.workflows.ranking import Matches, check_rerankable, relevance_of
+from kljax.workflows.results import Results, method_results
 
 Model = Matcher | MetricLearner | PathLike
 Queries = Data | Sequence[Data]
@@ -136,18 +136,10 @@ def evaluate_model(
     if rerank:
         check_rerankable(matcher.learner)
     embedded = matcher.embed(queries), matcher.embed(entries)
-    described = matcher.extractor.features if matcher.extractor else "given"
-    results = [
-        MethodResult(
-            method_name(matcher.learner),
-            described,
-            reranked,
-            [rank(matcher.learner, *embedded, reranked, ap_rule, examples=True)],
-            chosen=[chosen_settings(matcher.learner)],
-        )
-        for reranked in (False, True)[: 1 + rerank]
-    ]
-    return Results(queries.name, "given", len(embedded[1].rows), results)
+    results = method_results(matcher.learner, matcher.extractor, rerank)
+    for result in results:
+        result.add_trial(matcher.learner, *embedded, ap_rule, examples=True)
+    return Results(queries.name, "given", results)
 
 
 def _same_source(first: Data, second: Data) -> bool:

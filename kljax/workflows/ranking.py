@@ -40,6 +40,7 @@ class Matches:
 @dataclass(frozen=True)
 class Ranking:
     scores: Scores
+    gallery_size: int
     # Only on request: the head of each ranking, and a sample of the distances of pairs.
     matches: Matches | None = None
     right: np.ndarray | None = None
@@ -78,11 +79,12 @@ def rank(
             learner.distances_to(gallery.rows), queries.rows, len(gallery.rows)
         )
     if not examples:
-        return Ranking(score_blocks(blocks, relevance, ap_rule, CURVE_LENGTH))
+        return Ranking(score_blocks(blocks, relevance, ap_rule, CURVE_LENGTH), len(gallery.rows))
     seen: list[tuple[np.ndarray, ...]] = []
     scores = score_blocks(_watched(blocks, relevance, seen), relevance, ap_rule, CURVE_LENGTH)
     distances, indices, right, wrong = map(np.concatenate, zip(*seen, strict=True))
-    return Ranking(scores, Matches(queries.data, gallery.data, distances, indices), right, wrong)
+    matches = Matches(queries.data, gallery.data, distances, indices)
+    return Ranking(scores, len(gallery.rows), matches, right, wrong)
 
 
 def _watched(

@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from kljax.features import Extractor
+from kljax.learners.base import MetricLearner
+from kljax.retrieval.scoring import APRule
 from kljax.retrieval.verification import ROC, verification_roc
 from kljax.runtime.files import PathLike, write_text
-from kljax.workflows.ranking import Ranking
+from kljax.workflows.matcher import Embedded
+from kljax.workflows.methods import chosen_settings, method_name
+from kljax.workflows.ranking import Ranking, rank
 
 
 def interval(values: np.ndarray) -> tuple[float, float]:
@@ -30,6 +35,17 @@ class MethodResult:
     rankings: list[Ranking] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     chosen: list[dict[str, Any]] = field(default_factory=list)  # The automatic settings.
+
+    def add_trial(
+        self,
+        learner: MetricLearner,
+        queries: Embedded,
+        gallery: Embedded,
+        ap_rule: APRule,
+        examples: bool,
+    ) -> None:
+        self.rankings.append(rank(learner, queries, gallery, self.reranked, ap_rule, examples))
+        self.chosen.append(chosen_settings(learner))
 
     @property
     def label(self) -> str:
@@ -96,13 +112,20 @@ class MethodResult:
         return summary
 
 
+def method_results(
+    method: str | MetricLearner, extractor: Extractor | None, rerank: bool
+) -> list[MethodResult]:
+    """A method's empty result, and then its re-ranked one if that is wanted."""
+    names = method_name(method), extractor.features if extractor else "given"
+    return [MethodResult(*names), *([MethodResult(*names, reranked=True)] if rerank else [])]
+
+
 @dataclass
 class Results:
     """What `benchmark` and `evaluate_model` give. The counts are the first trial's."""
 
     data: str
     protocol: str
-    gallery: int
     results: list[MethodResult]
     seed: int | None = None
 
@@ -110,14 +133,15 @@ class Results:
     def trials(self) -> int:
         return len(self.results[0].rankings)
 
+    @property
+    def gallery(self) -> int:
+        return self.results[0].rankings[0].gallery_size
+
     def describe(self) -> str:
         scores = self.results[0].rankings[0].scores
         skipped = f" ({scores.skipped} without a match, skipped)" if scores.skipped else ""
-        trials = (
-            f"{self.trials} trials, seed {self.seed}"
-            if self.trials > 1 and self.seed is not None
-            else f"{self.trials} trial" + "s" * (self.trials > 1)
-        )
+        trials = f"{self.trials} trials" if self.trials > 1 else "1 trial"
+        trials += "" if self.seed is None else f", seed {self.seed}"
         return (
             f"{self.data}: {self.protocol} protocol, {trials}, "
             f"{len(scores.first_ranks)} queries{skipped}, gallery of {self.gallery}, "

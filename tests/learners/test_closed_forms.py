@@ -177,7 +177,7 @@ def test_columns_of_very_different_scales_are_not_shrunk_away(learner):
 def test_partial_fit_equals_fit(model, width, pca):
     rows = identities(8, SIZES, width)[0] + 100
     whole, streamed = (clone(model).set_params(pca=pca) for _ in range(2))
-    parts = np.arange(len(y)) % 3 if isinstance(model, kljax.KLDiscriminant) else (y + 2) // 3
+    parts = np.arange(len(y)) % 8 if isinstance(model, kljax.KLDiscriminant) else (y + 2) // 3
     for part in np.unique(parts):
         streamed.partial_fit(rows[parts == part], y[parts == part], CAMERAS[parts == part])
     whole.fit(rows, y, CAMERAS)

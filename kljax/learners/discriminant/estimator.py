@@ -92,10 +92,8 @@ class KLDiscriminant(MomentLearner):
 
     def _fit(self, samples: Samples) -> None:
         table = block_table(self.blocks, samples.rows.shape[1])
-        request, fusion = (
-            self._request(table.shape[1]),
-            Fusion.of(samples.rows, samples.mean, table),
-        )
+        request = self._request(table.shape[1])
+        fusion = Fusion.of(samples.rows, samples.mean, table)
         self.principal_mean_ = self.principal_axes_ = None
         if self.pca is not None:
             samples = self._principal_samples(samples, fusion, request)
@@ -275,11 +273,8 @@ class KLDiscriminant(MomentLearner):
         return "samples"
 
     def _is_quadratic(self) -> bool:
-        kernel, power = (
-            getattr(self, "kernel_", self.kernel),
-            getattr(self, "normalize_", self.normalize),
-        )
-        return kernel == "linear" and not power
+        linear = getattr(self, "kernel_", self.kernel) == "linear"
+        return linear and not getattr(self, "normalize_", self.normalize)
 
     def _quadratic_components(self) -> np.ndarray | None:
         components = self._normalised(self.components_.T.copy()).T
