@@ -35,8 +35,8 @@ def _new_pairs(study: Study) -> None:
     corners = {"A": (0, 1.5), "B": (3, 1.5), "C": (0, 0), "D": (3, 0)}
     offsets, new = np.array([(-0.45, 0.1), (-0.05, 0.42), (0.05, -0.25)]), np.array([0.55, 1.55])
     pairs = {"within A": 0, "between classes": 0}
-    with study.figure("chen_figure_3", 4.5, 3) as figure:
-        ax, handles = figure.subplots(), {}
+    with study.figure("chen_figure_3", 4.5, 3, layout="none") as figure:
+        ax, handles = figure.add_axes((0, 0.1, 1, 0.9)), {}
         for name, corner in corners.items():
             kind, style = ("within A", "C0-") if name == "A" else ("between classes", "C1--")
             for number, point in enumerate(corner + offsets, 1):
@@ -55,7 +55,7 @@ def _new_pairs(study: Study) -> None:
         figure.legend(
             handles.values(),
             [f"{count} new pairs {kind}" for kind, count in pairs.items()],
-            loc="outside lower center",
+            loc="lower center",
             ncols=2,
         )
         ax.margins(0.08)

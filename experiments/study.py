@@ -68,7 +68,7 @@ class Study:
     def figure(
         self, name: str, width: float = 7, height: float = 2.7, layout: str = "constrained"
     ) -> Iterator[Figure]:
-        with mpl.rc_context(kljax.report.STYLE):
+        with mpl.rc_context(kljax.report.STYLE | {"figure.constrained_layout.use": False}):
             yield (figure := Figure(figsize=(width, height), layout=layout))
             figure.savefig(self.output / f"{name}.svg", metadata={"Date": None}, facecolor="white")
 

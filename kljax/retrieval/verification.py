@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from kljax.errors import InputError
 
-FEWEST_COUNTED = 100
+FEWEST_COUNTED = 30
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def open_set_rate(
 
 @dataclass(frozen=True)
 class Calibration:
-    """How near unknown queries come to classes, from which follows a threshold for any number.
+    """How near unknown queries come to classes, from which thresholds follow for any number.
 
     A class that the metric was fitted on draws strangers differently from one enrolled later,
     so each kind has its own record.
@@ -74,27 +74,23 @@ class Calibration:
     fitted_classes: float  # How many of those there were.
     to_enrolled: np.ndarray  # Distances from held-out queries to other held-out classes.
 
-    def threshold(self, fitted: int, enrolled: int = 0) -> float:
-        """Accepting distances below this lets about `false_accept` of unknown queries through."""
+    def thresholds(self, fitted: int, enrolled: int = 0) -> tuple[float, float]:
+        """For fitted and for enrolled classes: accepting distances below these lets about
+        `false_accept` of unknown queries through. Every class gets an equal share of that."""
+        clear_of_one = (1 - self.false_accept) ** (1 / (fitted + enrolled))
         nearest = np.sort(self.nearest_fitted)
-        candidates = nearest
-        if enrolled:
-            lowest = min(nearest[0], self.to_enrolled.min()) - np.ptp(self.to_enrolled)
-            candidates = np.union1d(nearest, np.linspace(lowest, nearest[-1], 20_000))
-        # Counting one more is for the next stranger, who is as likely as any to be the nearest.
-        below = np.searchsorted(nearest, candidates, "left") + (candidates >= nearest[0])
-        clear = (1 - below / (len(nearest) + 1)) ** (fitted / self.fitted_classes)
-        if enrolled:
-            clear *= (1 - _share_below(self.to_enrolled, candidates)) ** enrolled
-        return float(candidates[max(int(np.sum(clear >= 1 - self.false_accept)) - 1, 0)])
+        # The 1 is the next stranger, who is as likely as any of these to be the nearest.
+        allowed = int((1 - clear_of_one**self.fitted_classes) * (len(nearest) + 1))
+        return float(nearest[max(allowed - 1, 0)]), _low_quantile(
+            self.to_enrolled, 1 - clear_of_one
+        )
 
 
-def _share_below(record: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """The empirical distribution, with a Gaussian's tail where too few values are left to count."""
-    counted = np.searchsorted(np.sort(record), thresholds, "left") / len(record)
-    shares = np.array([1, 5]) * min(FEWEST_COUNTED / len(record), 0.1)
-    (low, high), (z_low, z_high) = np.quantile(record, shares), ndtri(shares)
-    if high == low:
-        return counted
-    tail = ndtr(z_low + (thresholds - low) * (z_high - z_low) / (high - low))
-    return np.where(thresholds < low, tail, counted)
+def _low_quantile(record: np.ndarray, share: float) -> float:
+    """A quantile, from a Gaussian tail on the log distance where too few values lie below it."""
+    anchors = np.array([1, 5]) * min(FEWEST_COUNTED / len(record), 0.1)
+    if share >= anchors[0]:
+        return float(np.quantile(record, share))
+    low, high = np.quantile(record, anchors)
+    beyond = (ndtri(anchors[0]) - ndtri(share)) / (ndtri(anchors[1]) - ndtri(anchors[0]))
+    return float(low * (low / high) ** beyond if low > 0 else low - (high - low) * beyond)

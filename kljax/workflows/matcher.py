@@ -42,7 +42,7 @@ class Matcher:
     )
     columns: tuple[str, ...] | None = None
     calibration: Calibration | None = None
-    enrolled: int = 0  # How many of the classes were added after the fit.
+    enrolled: np.ndarray | None = None  # Whether each class was added after the fit.
     validation: dict[str, float] = field(default_factory=dict)
 
     @classmethod
@@ -64,11 +64,18 @@ class Matcher:
         return matcher
 
     @property
-    def threshold(self) -> float | None:
-        """A query at this distance from its nearest class, or further, is unknown."""
+    def thresholds(self) -> np.ndarray:
+        """For each class: a query that is nearest to it, but at least this far, is unknown."""
+        enrolled = self._is_enrolled()
         if self.calibration is None:
-            return None
-        return self.calibration.threshold(len(self.learner.classes_) - self.enrolled, self.enrolled)
+            return np.full(len(enrolled), np.inf)
+        limits = self.calibration.thresholds(int((~enrolled).sum()), int(enrolled.sum()))
+        return np.where(enrolled, limits[1], limits[0])
+
+    @property
+    def threshold(self) -> float | None:
+        """The threshold of the classes that the metric was fitted on, if there is one."""
+        return None if self.calibration is None else float(self.thresholds[~self._is_enrolled()][0])
 
     def embed(self, data: Dataset) -> Embedded:
         """Stream the data through the features and the metric."""
@@ -112,7 +119,8 @@ class Matcher:
         learner, order = copy(self.learner), np.argsort(classes)
         learner.classes_ = classes[order]
         learner.class_embeddings_ = np.vstack([known.rows, self.learner.pool(rows, groups)])[order]
-        return replace(self, learner=learner, enrolled=self.enrolled + len(labels))
+        enrolled = np.append(self._is_enrolled(), np.ones(len(labels), bool))[order]
+        return replace(self, learner=learner, enrolled=enrolled)
 
     def pairwise_distances(self, A: ArrayLike, B: ArrayLike) -> np.ndarray:
         return self.learner.pairwise_distances(self._scaled(A), self._scaled(B))
@@ -122,6 +130,11 @@ class Matcher:
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         return self.learner.predict(self._scaled(X))
+
+    def _is_enrolled(self) -> np.ndarray:
+        return (
+            np.zeros(len(self.learner.classes_), bool) if self.enrolled is None else self.enrolled
+        )
 
     def _scaled(self, vectors: Any) -> Any:
         shape, length = np.shape(vectors), getattr(self.learner, "n_features_in_", None)

@@ -86,11 +86,9 @@ def classify(model: Model, queries: Queries, *, together: bool = False) -> Class
     """Each query's nearest class. `together` takes all the queries as one set, such as a track."""
     matcher = load_matcher(model)
     matches = _nearest(matcher, _embedded_queries(matcher, queries, together), matcher.classes(), 1)
-    distances, threshold = matches.distances[:, 0], matcher.threshold
-    known = distances < (np.inf if threshold is None else threshold)
-    return Classification(
-        matches.queries.names, matches.gallery.labels[matches.indices[:, 0]], distances, known
-    )
+    distances, nearest = matches.distances[:, 0], matches.indices[:, 0]
+    known = distances < matcher.thresholds[nearest]
+    return Classification(matches.queries.names, matches.gallery.labels[nearest], distances, known)
 
 
 def search_gallery(

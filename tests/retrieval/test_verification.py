@@ -24,5 +24,5 @@ def test_the_threshold_follows_the_number_of_classes(fitted, enrolled):
     calibration = Calibration(
         0.05, rng.random((40_000, 10)).min(axis=1), 10, 2 * rng.random(400_000)
     )
-    t = calibration.threshold(fitted, enrolled)
-    assert 1 - (1 - t) ** fitted * (1 - t / 2) ** enrolled == pytest.approx(0.05, rel=0.1)
+    t, u = calibration.thresholds(fitted, enrolled)
+    assert 1 - (1 - t) ** fitted * (1 - u / 2) ** enrolled == pytest.approx(0.05, rel=0.1)

@@ -88,8 +88,8 @@ def test_the_threshold_holds_its_rate_before_and_after_enrolment():
     larger = kljax.enrol(matcher, data[(data.ids >= 100) & (data.ids < 400)])
     assert larger.threshold < matcher.threshold
     assert_array_equal(larger.learner.components_, matcher.learner.components_)
-    for model, classes, least in ((matcher, 100, 0.03), (larger, 400, 0.001)):
-        assert least < kljax.classify(model, data[data.ids >= 400]).known.mean() < 0.17
+    for model, classes in ((matcher, 100), (larger, 400)):
+        assert 0.03 < kljax.classify(model, data[data.ids >= 400]).known.mean() < 0.17
         answers = kljax.classify(model, data[data.ids < classes])
         assert np.mean(answers.known & (answers.ids == data.ids[data.ids < classes])) > 0.95
     with pytest.raises(InputError, match="already has a class '5'"):
