@@ -101,13 +101,13 @@ def _plain(value: Any) -> Any:
 
 
 def _made_up(name: str) -> kljax.Dataset:
-    """Twelve people in bands of colour, six noisy images each."""
-    rng, ids = np.random.default_rng(SEED), np.repeat(np.arange(12), 6)
-    bands = rng.integers(60, 200, (12, 4, 1, 3))[ids] + rng.normal(0, 15, (72, 4, 1, 3))
-    images = (np.repeat(bands, 8, axis=1) + rng.normal(0, 10, (72, 32, 12, 3))).clip(0, 255)
-    roles = np.where(ids < 6, "train", np.where(np.arange(72) % 6, "gallery", "query"))
+    """Sixteen people in bands of colour, six noisy images each."""
+    rng, ids = np.random.default_rng(SEED), np.repeat(np.arange(16), 6)
+    bands = rng.integers(60, 200, (16, 4, 1, 3))[ids] + rng.normal(0, 15, (96, 4, 1, 3))
+    images = (np.repeat(bands, 8, axis=1) + rng.normal(0, 10, (96, 32, 12, 3))).clip(0, 255)
+    roles = np.where(ids < 8, "train", np.where(np.arange(96) % 6, "gallery", "query"))
     split = roles if name in ("Market-1501", "DukeMTMC-reID") else None
-    cameras = np.arange(72) % 2
+    cameras = np.arange(96) % 2
     return kljax.Dataset(
         name,
         ids.astype(str),
