@@ -95,7 +95,8 @@ def test_good_and_junk_equal_markets_own_lists(real_data):
             theirs = loadmat(folder / "gt_query" / f"{path.name.split('.')[0]}_{kind}.mat")[
                 f"{kind}_index"
             ]
-            assert set(theirs.ravel()) == set(numbers[columns[:count][chosen[:count]]])
+            # Indices count from 1, and an empty list is stored as 0.
+            assert set(theirs.ravel()) - {0} == set(numbers[columns[:count][chosen[:count]]])
 
 
 @pytest.mark.parametrize(
