@@ -53,6 +53,12 @@ def check_learnable(counts: np.ndarray, singletons_suffice: bool = False) -> Non
         )
 
 
+def check_varies(energy: float) -> None:
+    """Raise if a measure of the samples' spread is zero."""
+    if energy == 0:
+        raise InputError("All the training samples are identical, so there is nothing to learn.")
+
+
 def group_means(
     rows: np.ndarray, groups: np.ndarray, through: Callable[[np.ndarray], np.ndarray] | None = None
 ) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from kljax.errors import InputError
 from kljax.learners.moments import Moments
+from kljax.learners.samples import check_varies
 from kljax.learners.validation import Fold, choose
 
 # Multiples of the rule's value to try. The smallest serve columns of very different scales.
@@ -21,8 +22,7 @@ def by_rule(dimension: int, degrees_of_freedom: int) -> float:
 def variance_unit(within: np.ndarray, spread: float) -> float:
     """The mean within-class variance, or the classes' `spread` where they do not vary at all."""
     mean = float(np.trace(within)) / len(within)
-    if mean == spread == 0:
-        raise InputError("All the training samples are identical, so there is nothing to learn.")
+    check_varies(mean or spread)
     return mean if mean > 1e-12 * spread else spread
 
 

@@ -12,8 +12,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.linalg import eigsh
 
-from kljax.errors import InputError
-from kljax.learners.samples import centred_columns, total_scatter
+from kljax.learners.samples import centred_columns, check_varies, total_scatter
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import add_gram, mirror_lower, product, project, working_dtype
 
@@ -58,7 +57,7 @@ def principal_axes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The leading eigenvalues, and eigenvectors as rows, without those that are only rounding."""
     size, energy = len(scatter), np.trace(scatter)
-    _check_varies(energy)
+    check_varies(energy)
     if isinstance(pca, Integral) and size > max(4096, 20 * int(pca)):
         values, vectors = eigsh(scatter, int(pca), v0=np.cos(np.arange(size)))
     else:
@@ -101,7 +100,7 @@ def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
     for block in centred_columns(rows, mean):
         add_gram(gram, block)
     mirror_lower(gram)
-    _check_varies(np.trace(gram))
+    check_varies(np.trace(gram))
 
     def combine(coefficients: np.ndarray) -> np.ndarray:
         weights = coefficients.astype(mean.dtype)
@@ -123,8 +122,3 @@ def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
         return combine(coefficients)
 
     return Space(mean, coordinates, lift)
-
-
-def _check_varies(energy: float) -> None:
-    if energy == 0:
-        raise InputError("All the training samples are identical, so there is nothing to learn.")

@@ -203,3 +203,10 @@ def test_a_job_past_the_memory_limit_is_refused(monkeypatch):
     monkeypatch.setenv("KLJAX_MEMORY_GB", "0.001")
     with pytest.raises(InputError, match=r"fewer samples.*KLJAX_MEMORY_GB"):
         kljax.XQDA().fit(*identities(100, 4, 300))
+
+
+@pytest.mark.parametrize("learner", [kljax.KLMetric, kljax.KLDiscriminant, kljax.XQDA])
+@pytest.mark.parametrize("width", [2, 20])
+def test_identical_samples_are_named(learner, width):
+    with pytest.raises(InputError, match="identical"):
+        learner().fit(np.ones((6, width)), [0, 0, 1, 1, 2, 2])

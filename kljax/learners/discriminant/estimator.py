@@ -21,7 +21,7 @@ from kljax.learners.discriminant.tuning import (
 )
 from kljax.learners.moment_learner import FoldMoments, MomentLearner
 from kljax.learners.moments import Moments, Weighting
-from kljax.learners.samples import Samples, group_means
+from kljax.learners.samples import Samples, check_varies, group_means
 from kljax.learners.settings import Auto, check_choice, check_number, is_auto
 from kljax.learners.space import Space, fix_signs, reduce
 from kljax.retrieval.distances import squared_norms
@@ -151,10 +151,7 @@ class KLDiscriminant(MomentLearner):
         support = support.compact() if choice.sharpness else support
         grams = support.grams()
         norms = np.einsum("rii->ri", grams).copy()
-        if not norms.any():
-            raise InputError(
-                "All the training samples are identical, so there is nothing to learn."
-            )
+        check_varies(norms.max())
         if self.landmarks_:
             (weights, offsets), raw = routes.by_landmarks(samples, support, grams, choice), None
         else:
