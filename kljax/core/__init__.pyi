@@ -18,8 +18,10 @@ from .gaussian import (
 from .itml import itml_objective, itml_solve
 from .kissme import balanced_kissme_distance, balanced_kissme_matrix, pair_covariances, project_psd
 from .lmnn import lmnn_objective, lmnn_solve
+from .loop import Solution, Status
+from .minimizer import minimize
+from .paper_solver import paper_solve
 from .prdc import prdc_direction, prdc_distance, prdc_margins, prdc_objective
-from .solvers import Solution, Status, minimize, paper_solve
 from .xqda import xqda_directions, xqda_objective
 
 __all__ = [

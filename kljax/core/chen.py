@@ -4,10 +4,7 @@ Throughout, `between` is B of eq. 22, `sigma0` is the mean class covariance Σ�
 (Σ₀ + εI)⁻¹.
 """
 
-from typing import TypeVar
-
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool
 
 from kljax.core.gaussian import total_divergence
@@ -20,10 +17,8 @@ from kljax.core.linalg import (
     identity_like,
     inverse,
     log_det,
-    map_eigenvalues,
 )
-
-Values = TypeVar("Values", Array, np.ndarray)
+from kljax.core.spectral import positive_matrix_root
 
 
 @exact_jit
@@ -90,9 +85,4 @@ def closed_form(between: Matrix, m0: Matrix, lam: Number, gamma: Number) -> Matr
     >>> closed_form(jnp.zeros((1, 1)), jnp.ones((1, 1)), lam=2.0, gamma=1.0).tolist()
     [[2.0]]
     """
-    return map_eigenvalues(lambda c: positive_root(c, lam / gamma), m0 + between / (2 * gamma))
-
-
-def positive_root(c: Values, ratio: Number) -> Values:
-    """The m > 0 with m − ratio/m = c."""
-    return (c + (c**2 + 4 * ratio) ** 0.5) / 2
+    return positive_matrix_root(m0 + between / (2 * gamma), lam / gamma)

@@ -5,12 +5,13 @@ weighted by their size. Both forms give directions in falling order, with unit v
 classes, and both ignore rows of zeros, so callers can pad to a few shapes.
 """
 
-import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve, solve_triangular
+from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from kljax.core.linalg import Matrix, Number, exact_jit, identity_like
+from kljax.core.derivatives import unknown_dependence
+from kljax.core.linalg import Matrix, Number, exact_jit, identity_like, solve
+from kljax.core.spectral import eigenpairs, resolution
 
 
 @exact_jit
@@ -21,14 +22,21 @@ def discriminant_directions(
 
     `spread` holds each class's mean less the overall mean, times the root of its count.
     """
-    factor = jax.lax.linalg.cholesky(within, symmetrize_input=False)
+    factor = jnp.linalg.cholesky(within)
     whitened = solve_triangular(factor, spread.T, lower=True)
-    if len(spread) < len(within):
-        values, mixtures = jnp.linalg.eigh(whitened.T @ whitened)
-        axes = whitened @ mixtures / jnp.sqrt(jnp.where(values > 0, values, 1))[None]
-    else:
-        values, axes = jnp.linalg.eigh(whitened @ whitened.T)
-    return values[::-1], solve_triangular(factor, axes, lower=True, trans="T").T[::-1]
+    few_classes = len(spread) < len(within)
+
+    def directions(values: Array, axes: Array) -> Array:
+        if few_classes:
+            axes = _scaled(whitened @ axes, values, _is_zero(values))
+        return solve_triangular(factor, axes, lower=True, trans="T")
+
+    scatter = whitened.T @ whitened if few_classes else whitened @ whitened.T
+    values, rows = eigenpairs(scatter, directions)
+    empty = _is_zero(values)
+    # A divergence cannot fall below zero, so those at zero move as one, with a slope of zero.
+    values = jnp.where(empty, values.sum(where=empty) / jnp.maximum(empty.sum(), 1), values)
+    return values, rows + unknown_dependence(empty[:, None] & few_classes, spread)
 
 
 @exact_jit
@@ -42,11 +50,22 @@ def discriminant_coefficients(
     ridge-regressed on the samples, and dividing by √(w (1 − w)) makes the scatter within
     classes, plus the ridge, the identity.
     """
-    factor = jax.lax.linalg.cholesky(gram + ridge * identity_like(gram), symmetrize_input=False)
-    weights = cho_solve((factor, True), indicators)
-    shares, mixtures = jnp.linalg.eigh(indicators.T @ (indicators - ridge * weights))
-    coefficients = weights @ mixtures
-    # 1 − w, without the cancellation that a small ridge would cause.
-    rest = ridge * ((indicators @ mixtures) * coefficients).sum(axis=0)
-    variances = jnp.where(shares * rest > 0, shares * rest, 1)
-    return shares[::-1], (coefficients / jnp.sqrt(variances)[None]).T[::-1]
+    weights = solve(gram + ridge * identity_like(gram), indicators)
+
+    def coefficients(shares: Array, mixtures: Array) -> Array:
+        columns = weights @ mixtures
+        # 1 − w, without the cancellation that a small ridge would cause.
+        rest = ridge * ((indicators @ mixtures) * columns).sum(axis=0)
+        return _scaled(columns, shares * rest, _is_zero(shares) | (rest <= 0))
+
+    shares, rows = eigenpairs(indicators.T @ (indicators - ridge * weights), coefficients)
+    return shares, rows + unknown_dependence(_is_zero(shares)[:, None], (gram, indicators))
+
+
+def _is_zero(values: Array) -> Array:
+    return values <= resolution(values)
+
+
+def _scaled(columns: Array, variances: Array, empty: Array) -> Array:
+    """Columns at unit variance. One that carries nothing has no direction, and becomes zeros."""
+    return jnp.where(empty[None], 0, columns / jnp.sqrt(jnp.where(empty, 1, variances))[None])

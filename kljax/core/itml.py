@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from kljax.core.linalg import Matrix, Number, Rows, Scalar, exact_jit, log_det, symmetric
-from kljax.core.solvers import Solution, converged_if, iterate
+from kljax.core.derivatives import as_root, conjugate_gradients
+from kljax.core.linalg import Matrix, Number, Rows, Scalar, exact_jit, inverse, log_det, symmetric
+from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, solve
 
 PerPair = Float[Array, " n"]
 
@@ -27,7 +28,6 @@ def itml_objective(m: Matrix, targets: PerPair, bounds: PerPair, gamma: Number) 
     return jnp.trace(m) - log_det(m) - len(m) + gamma * (ratios - jnp.log(ratios) - 1).sum()
 
 
-@partial(exact_jit, static_argnames="max_sweeps")
 def itml_solve(
     differences: Rows,
     signs: PerPair,
@@ -40,31 +40,60 @@ def itml_solve(
 
     `signs` is +1 for a similar pair and −1 for a dissimilar one. Pairs that coincide are passed
     over. It stops when a sweep changes the multipliers by less than `tolerance`, relatively.
+    A converged `value` has the optimum's derivatives, as nearly as it is the optimum.
     """
+    return solve(_Projections(differences, signs, bounds, gamma, tolerance), max_sweeps)
 
-    def in_blocks(array: Array, filler: float) -> Array:
-        padding = [(0, -len(array) % BLOCK)] + [(0, 0)] * (array.ndim - 1)
-        return jnp.pad(array, padding, constant_values=filler).reshape(-1, BLOCK, *array.shape[1:])
 
-    differences = in_blocks(differences, 0)
-    signs, bounds = in_blocks(signs, 1), in_blocks(bounds, 1)
+class _Projections(Solver):
+    """The state is M, the pairs' multipliers, and their slack targets."""
 
-    def sweep(state: tuple) -> tuple[tuple, Scalar, Array]:
+    differences: Rows
+    signs: PerPair
+    bounds: PerPair
+    gamma: Number
+    tolerance: Number
+
+    def start(self) -> Progress:
+        bounds = self.bounds
+        m = jnp.eye(self.differences.shape[1], dtype=bounds.dtype)
+        state = m, jnp.zeros_like(bounds), bounds
+        return state, jnp.zeros((), bounds.dtype), jnp.array(Status.RUNNING)
+
+    def step(self, state: tuple) -> Progress:
         m, before, targets = state
-        blocks = (differences, signs, before, targets)
-        projected: Any = jax.lax.scan(partial(_project_block, gamma), m, blocks)
-        m, (after, targets) = projected
+        blocks = map(_in_blocks, (self.differences, self.signs, before, targets), (0, 1, 0, 1))
+        projected: Any = jax.lax.scan(partial(_project_block, self.gamma), m, tuple(blocks))
+        m, (after, targets) = projected[0], (part.ravel()[: len(before)] for part in projected[1])
         size = jnp.linalg.norm(after) + jnp.linalg.norm(before)
-        settled = jnp.abs(after - before).sum() <= tolerance * size
-        return (
-            (symmetric(m), after, targets),
-            itml_objective(m, targets, bounds, gamma),
-            converged_if(settled),
-        )
+        settled = jnp.abs(after - before).sum() <= self.tolerance * size
+        objective = itml_objective(m, targets, self.bounds, self.gamma)
+        return (symmetric(m), after, targets), objective, converged_if(settled)
 
-    start = (jnp.eye(differences.shape[-1], dtype=bounds.dtype), jnp.zeros_like(bounds), bounds)
-    run = iterate(sweep, start, jnp.zeros((), bounds.dtype), max_sweeps)
-    return run._replace(value=run.value[0])
+    def answer(self, state: tuple) -> Matrix:
+        return state[0]
+
+    def optimum(self, state: tuple) -> tuple[Matrix, Scalar, Array]:
+        """Each pair with a multiplier lies exactly at its target."""
+        rows, active = self.differences, state[1] > 0
+
+        def primal(multipliers: PerPair) -> tuple[Matrix, PerPair]:
+            weights = jnp.where(active, self.signs * multipliers, 0)
+            m = inverse(jnp.eye(rows.shape[1], dtype=rows.dtype) + rows.T * weights[None] @ rows)
+            return m, 1 / (1 / self.bounds - weights / self.gamma)
+
+        def slack(multipliers: PerPair) -> PerPair:
+            m, targets = primal(multipliers)
+            shortfall = self.signs * (targets - jnp.vecdot(rows @ m, rows))
+            return jnp.where(active, shortfall, multipliers)
+
+        m, targets = primal(as_root(slack, state[1], conjugate_gradients))
+        return m, itml_objective(m, targets, self.bounds, self.gamma), jnp.array(True)
+
+
+def _in_blocks(array: Array, filler: float) -> Array:
+    padding = [(0, -len(array) % BLOCK)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.pad(array, padding, constant_values=filler).reshape(-1, BLOCK, *array.shape[1:])
 
 
 def _project_block(gamma: Number, m: Matrix, block: tuple) -> tuple[Matrix, tuple[Array, Array]]:

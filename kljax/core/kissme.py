@@ -11,9 +11,9 @@ from kljax.core.linalg import (
     Vector,
     exact_jit,
     inverse,
-    map_eigenvalues,
     solve,
 )
+from kljax.core.spectral import eigenpairs, positive_matrix_root
 
 
 @exact_jit
@@ -44,8 +44,7 @@ def balanced_kissme_axes(
     similar_cov: Matrix, dissimilar_cov: Matrix, gamma: Number
 ) -> tuple[Vector, Matrix]:
     """M's eigenvalues, largest first, and its eigenvectors as rows."""
-    values, vectors = jnp.linalg.eigh(balanced_kissme_matrix(similar_cov, dissimilar_cov, gamma))
-    return values[::-1], vectors.T[::-1]
+    return eigenpairs(balanced_kissme_matrix(similar_cov, dissimilar_cov, gamma))
 
 
 @exact_jit
@@ -60,4 +59,4 @@ def balanced_kissme_distance(
 @exact_jit
 def project_psd(m: Matrix) -> Matrix:
     """The positive semidefinite matrix nearest to M: its negative eigenvalues become zero."""
-    return map_eigenvalues(lambda values: jnp.maximum(values, 0), m)
+    return positive_matrix_root(m, 0.0)

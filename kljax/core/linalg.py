@@ -18,15 +18,20 @@ Rows = Float[Array, "n d"]
 Number = float | Scalar
 
 
-def exact_jit(function: Function, **options: Any) -> Function:
-    """`jax.jit`, with products at full precision: a GPU's default keeps only ten bits."""
+def exact(function: Function) -> Function:
+    """Ask for products at full precision: a GPU's default keeps only ten bits."""
 
     @wraps(function)
     def at_full_precision(*args: Any, **kwargs: Any) -> Any:
         with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
-    return cast(Function, jax.jit(at_full_precision, **options))
+    return cast(Function, at_full_precision)
+
+
+def exact_jit(function: Function, **options: Any) -> Function:
+    """`jax.jit`, with products at full precision."""
+    return cast(Function, jax.jit(exact(function), **options))
 
 
 def log_det(matrix: Matrix) -> Scalar:
@@ -61,9 +66,3 @@ def diagonal_part(matrix: Matrix) -> Matrix:
 
 def identity_like(matrix: Matrix) -> Matrix:
     return jnp.eye(len(matrix), dtype=matrix.dtype)
-
-
-def map_eigenvalues(function: Callable[[Vector], Vector], matrix: Matrix) -> Matrix:
-    """V f(Λ) Vᵀ for a symmetric matrix V Λ Vᵀ."""
-    values, vectors = jnp.linalg.eigh(matrix)
-    return symmetric((vectors * function(values)[None]) @ vectors.T)

@@ -1,13 +1,13 @@
 """LMNN: large margin nearest neighbours (Weinberger and Saul, JMLR 2009)."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int
 
+from kljax.core.descent import Optimizer, Point, first_point, next_point
 from kljax.core.linalg import Number, Rows, Scalar, exact_jit
-from kljax.core.solvers import Solution, descend_until_flat
+from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, solve
 
 Components = Float[Array, "k d"]
 
@@ -39,17 +39,75 @@ def lmnn_objective(
     return (1 - push) * pull + push * _hinge_sum(embedded, reach, classes)
 
 
-@partial(exact_jit, static_argnames="max_iterations")
 def lmnn_solve(
     start: Components, args: tuple, ridge: Number, tolerance: Number, max_iterations: int = 1000
 ) -> Solution:
-    """Minimise `lmnn_objective(components, *args)` plus `ridge` times the trace of M, by L-BFGS."""
-    return descend_until_flat(
-        lambda components: lmnn_objective(components, *args) + ridge * jnp.square(components).sum(),
-        start,
-        tolerance,
-        max_iterations,
-    )
+    """Minimise `lmnn_objective(components, *args)` plus `ridge` times the trace of M, by L-BFGS.
+
+    The minimum lies on the hinges' kinks, where no gradient is zero. So it has converged when
+    neither a step nor a search along the kinks gains `tolerance` of the loss. Any rotation of the
+    answer is as good, so its derivatives are NaN.
+    """
+    return solve(_HingeDescent(start, args, ridge, tolerance), max_iterations)
+
+
+class _HingeDescent(Solver):
+    initial: Components
+    args: tuple
+    ridge: Number
+    tolerance: Number
+
+    def start(self) -> Progress:
+        point = first_point(self._loss, self.initial, _short_lbfgs())
+        return point, point.loss, point.status(converged_if(point.slope == 0))
+
+    def step(self, state: Point) -> Progress:
+        point, stalled = next_point(self._loss, state, _short_lbfgs())
+        flat = converged_if(state.loss - point.loss <= self.tolerance * point.loss)
+        return point, point.loss, point.status(jnp.where(stalled, Status.STALLED, flat))
+
+    def review(self, run: Solution) -> Solution:
+        """L-BFGS also stops on a kink that still slopes. If so, go on from a lower point."""
+        point = run.value
+        levelled = (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
+        lower = self._lowest_nearby(point)
+        resume = levelled & (point.loss - lower.loss > self.tolerance * lower.loss)
+        status = jnp.select([resume, levelled], [Status.RUNNING, Status.CONVERGED], run.status)
+        return run._replace(value=choose(resume, lower, point), status=status.astype(jnp.int32))
+
+    def _lowest_nearby(self, point: Point) -> Point:
+        """Probe along the shortest mix of the gradients so far, which follows a kink (Wolfe)."""
+        size = jnp.linalg.norm(point.parameters)
+
+        def probe(carry: tuple[Point, Components], length: Scalar) -> tuple[tuple, None]:
+            best, mix = carry
+            moved = point.parameters - length * size * mix / jnp.linalg.norm(mix)
+            trial = first_point(self._loss, moved, _short_lbfgs())
+            apart = mix - trial.gradient
+            share = jnp.nan_to_num(jnp.vdot(mix, apart) / jnp.vdot(apart, apart)).clip(0, 1)
+            return (choose(trial.loss < best.loss, trial, best), mix - share * apart), None
+
+        lengths = jnp.geomspace(1e-4, 1e-1, 16, dtype=size.dtype)
+        return jax.lax.scan(probe, (point, point.gradient), lengths)[0][0]
+
+    def answer(self, state: Point) -> Components:
+        return state.parameters
+
+    def optimum(self, state: Point) -> tuple[Components, Scalar, Array]:
+        return state.parameters, state.loss, jnp.array(False)
+
+    def _loss(self, components: Components) -> Scalar:
+        return lmnn_objective(components, *self.args) + self.ridge * jnp.square(components).sum()
+
+
+def _short_lbfgs() -> Optimizer:
+    """L-BFGS with steps a little short.
+
+    The pull is quadratic, so a full step can land exactly where a direction's weight is zero.
+    That is a saddle, which no gradient leads away from.
+    """
+    search = optax.scale_by_zoom_linesearch(20, initial_guess_strategy="one")
+    return optax.chain(optax.scale_by_lbfgs(), optax.scale(-0.99), search)
 
 
 def _hinges(

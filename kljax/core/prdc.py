@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from kljax.core.linalg import Scalar, Vector, exact_jit
-from kljax.core.solvers import Solution, Status, converged_if, iterate
+from kljax.core.loop import Progress, Solution, Solver, Status, unroll
 
 Directions = Float[Array, "k d"]
 Near = Float[Array, "pairs d"]  # |anchor − positive|
@@ -21,7 +21,9 @@ FIRST_STEP, SMALLEST_STEP, STEPS, SMALLEST_GAIN = 0.1, 1e-10, 100, 1e-3
 @exact_jit
 def prdc_distance(x: Vector, z: Vector, directions: Directions) -> Scalar:
     """‖W |x − z|‖², for one pair."""
-    return jnp.square(directions @ jnp.abs(x - z)).sum()
+    difference = x - z
+    # Unlike `abs`, this has the slope zero where two features tie.
+    return jnp.square(directions @ (jnp.sign(difference) * difference)).sum()
 
 
 @exact_jit
@@ -42,41 +44,55 @@ def prdc_direction(
 ) -> Solution:
     """The next direction, orthogonal to the orthonormal or zero rows of `taken`.
 
-    Gradient steps halve until the loss falls, and double after a first success. A direction whose
-    step shrinks to nothing has stalled, and is reported as collapsed.
+    Gradient steps from `start` halve until the loss falls, and double after a first success.
+    PRDC stops early by design, once a step gains a thousandth of the loss or less. So the status
+    is usually `STALLED`, and the derivatives are those of the steps that were taken.
     """
+    return unroll(_HalvingSteps(near, far, earlier, start, taken), STEPS)
 
-    def orthogonal(w: Vector) -> Vector:
-        return w - (taken @ w) @ taken
 
-    def step(state: tuple) -> tuple[tuple, Scalar, Array]:
+class _HalvingSteps(Solver):
+    """The state is the direction, and the next step's length."""
+
+    near: Near
+    far: Far
+    earlier: Margins
+    initial: Vector
+    taken: Directions
+
+    def start(self) -> Progress:
+        w = self._orthogonal(self.initial)
+        loss = prdc_objective(w, self.near, self.far, self.earlier)
+        return (w, jnp.asarray(FIRST_STEP, w.dtype)), loss, jnp.array(Status.RUNNING)
+
+    def step(self, state: tuple) -> Progress:
         w, size = state
-        loss, gradient = jax.value_and_grad(prdc_objective)(w, near, far, earlier)
-        downhill = -orthogonal(gradient)
+        loss, gradient = jax.value_and_grad(prdc_objective)(w, self.near, self.far, self.earlier)
+        downhill = -self._orthogonal(gradient)
         # Along a line, the projections are all that the loss needs of the data.
         plane = jnp.stack([w, downhill], axis=1)
-        near_line, far_line = near @ plane, far @ plane
+        line = self.near @ plane, self.far @ plane, self.earlier
 
         def loss_at(length: Scalar) -> Scalar:
-            return prdc_objective(
-                jnp.stack([jnp.ones_like(length), length]), near_line, far_line, earlier
-            )
+            return prdc_objective(jnp.stack([jnp.ones_like(length), length]), *line)
 
         length = jax.lax.while_loop(
             lambda length: ~(loss_at(length) < loss) & (length >= SMALLEST_STEP),
             lambda length: length / 2,
             size,
         )
-        stalled = length < SMALLEST_STEP
-        new_loss = jnp.where(stalled, loss, loss_at(length))
-        status = jnp.where(
-            stalled, Status.COLLAPSED, converged_if(loss - new_loss < SMALLEST_GAIN * loss)
+        stuck = length < SMALLEST_STEP
+        new_loss = jnp.where(stuck, loss, loss_at(length))
+        status = jnp.select(
+            [~jnp.isfinite(gradient).all(), loss - new_loss < SMALLEST_GAIN * loss],
+            [Status.GRADIENT_NOT_FINITE, Status.STALLED],
+            Status.RUNNING,
         )
-        moved = jnp.where(stalled, w, w + length * downhill)
+        moved = jnp.where(stuck, w, w + length * downhill)
         return (moved, jnp.where(length == size, 2 * size, length)), new_loss, status
 
-    w = orthogonal(start)
-    run = iterate(
-        step, (w, jnp.asarray(FIRST_STEP, w.dtype)), prdc_objective(w, near, far, earlier), STEPS
-    )
-    return run._replace(value=run.value[0])
+    def answer(self, state: tuple) -> Vector:
+        return state[0]
+
+    def _orthogonal(self, w: Vector) -> Vector:
+        return w - (self.taken @ w) @ self.taken

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
 from kljax.core.linalg import Matrix, Scalar, Vector, exact_jit
+from kljax.core.spectral import eigenpairs
 
 
 @exact_jit
@@ -20,5 +21,7 @@ def xqda_directions(similar_cov: Matrix, dissimilar_cov: Matrix) -> tuple[Vector
     """
     factor = jnp.linalg.cholesky(similar_cov)
     half = solve_triangular(factor, dissimilar_cov, lower=True)
-    ratios, vectors = jnp.linalg.eigh(solve_triangular(factor, half.T, lower=True))
-    return ratios[::-1], solve_triangular(factor, vectors, lower=True, trans="T").T[::-1]
+    return eigenpairs(
+        solve_triangular(factor, half.T, lower=True),
+        lambda _, vectors: solve_triangular(factor, vectors, lower=True, trans="T"),
+    )

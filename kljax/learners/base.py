@@ -20,6 +20,7 @@ from kljax.learners.settings import check_pca
 from kljax.learners.space import Space, fix_signs, reduce
 from kljax.retrieval.distances import Gallery
 from kljax.retrieval.scoring import distance_blocks
+from kljax.runtime.interrupts import interruptible
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import product, project, working_dtype
 
@@ -42,6 +43,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
     _learns_from_singletons: ClassVar[bool] = False
     __metadata_request__fit: ClassVar = {"cameras": True}
 
+    @interruptible
     def fit(self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None = None) -> Self:
         """Learn from rows `X` with labels `y` of any kind.
 
@@ -190,12 +192,13 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
         """Store how an iterative solver fared. Raise if it failed, and warn if it was cut short."""
         self.n_iter_, self.status_ = int(run.iterations), core.Status(int(run.status)).name.lower()
         self.history_ = np.array(run.history[: self.n_iter_ + 1])
-        if self.status_ in ("diverged", "collapsed"):
-            raise InputError(f"The solver {self.status_} after {self.n_iter_} steps. {remedy}.")
-        if self.status_ != "converged":
-            message = (
-                f"{type(self).__name__} had not converged after max_iter={self.n_iter_} steps."
+        if self.status_ not in ("converged", "stalled", "max_iterations"):
+            raise InputError(
+                f"The solver failed ({self.status_}) after {self.n_iter_} steps. {remedy}."
             )
+        if self.status_ != "converged":
+            when = "when it stalled at step " if self.status_ == "stalled" else "at max_iter="
+            message = f"{type(self).__name__} had not converged {when}{self.n_iter_}."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
     def _class_embeddings(self) -> np.ndarray:

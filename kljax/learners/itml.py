@@ -13,6 +13,7 @@ from kljax.learners.samples import Samples, group_means
 from kljax.learners.settings import Auto, check_number, is_auto
 from kljax.learners.space import Space, reduce
 from kljax.retrieval.distances import squared_norms
+from kljax.runtime.interrupts import interruptible
 from kljax.runtime.products import in_float64
 
 MOST_PAIRS = 2000  # Of each kind, for pairs="auto".
@@ -51,6 +52,7 @@ class ITML(MetricLearner):
         self.pca = pca
         self.random_state = random_state
 
+    @interruptible
     def fit_pairs(self, A: ArrayLike, B: ArrayLike, same: ArrayLike) -> Self:
         """Learn from the pairs (A[i], B[i]), which are similar where `same[i]` holds.
 

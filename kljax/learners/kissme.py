@@ -17,6 +17,7 @@ from kljax.learners.settings import Auto, check_choice, check_number, is_auto
 from kljax.learners.space import reduce
 from kljax.learners.validation import choose
 from kljax.runtime.blocks import row_blocks
+from kljax.runtime.interrupts import interruptible
 from kljax.runtime.products import in_float64, scatter, working_dtype
 
 # Falling, since a value that leaves no metric gives way to the next. At 0 there is always one.
@@ -58,6 +59,7 @@ class BalancedKISSME(MomentLearner):
         self.pca = pca
         self.random_state = random_state
 
+    @interruptible
     def fit_pairs(self, A: ArrayLike, B: ArrayLike, same: ArrayLike) -> Self:
         """Learn from the pairs (A[i], B[i]), which are similar where `same[i]` holds."""
         rows, similar = self._pair_rows(A, B, same)

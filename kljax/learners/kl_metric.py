@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from kljax import core
-from kljax.core.chen import positive_root
 from kljax.core.linalg import whitener
+from kljax.core.spectral import positive_root
 from kljax.errors import InputError
 from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
 from kljax.learners.moments import Moments, Weighting

@@ -59,8 +59,7 @@ class LMNN(MetricLearner):
         self.shrinkage_ = rule if is_auto(self.shrinkage) else float(self.shrinkage)
         # At this scale a target's mean variance is 1 / width.
         ridge = float((1 - self.push) * self.shrinkage_ * np.count_nonzero(targets >= 0) / width)
-        # L-BFGS's first step has length 1. From 1 in one dimension it would stall at 0.
-        start = np.eye(width, dtype=rows.dtype) * (1.3 if width == 1 else 1)
+        start = np.eye(width, dtype=rows.dtype)
         run = in_float64(
             core.lmnn_solve, start, problem, ridge, float(self.tol), int(self.max_iter)
         )

@@ -10,6 +10,7 @@ from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
 from kljax.learners.moments import Moments, Weighting
 from kljax.learners.settings import Auto, check_choice
 from kljax.learners.space import reduce
+from kljax.runtime.interrupts import interruptible
 from kljax.runtime.products import in_float64
 
 
@@ -33,6 +34,7 @@ class Mahalanobis(MomentLearner):
         self.eps = eps
         self.pca = pca
 
+    @interruptible
     def fit_pairs(self, A: ArrayLike, B: ArrayLike, same: ArrayLike) -> Self:
         """Learn from the pairs (A[i], B[i]) for which `same[i]` holds, as for "pairs"."""
         rows, similar = self._pair_rows(A, B, same)

@@ -15,6 +15,7 @@ from kljax.learners.samples import Samples
 from kljax.learners.settings import Auto, check_number, is_auto
 from kljax.learners.space import MATRICES_HELD, Space, principal_axes, reduce
 from kljax.learners.validation import Fold, validation_sample
+from kljax.runtime.interrupts import interruptible
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import in_float64, project, working_dtype
 
@@ -153,6 +154,7 @@ class MomentLearner(MetricLearner):
         return True
 
     @available_if(_can_stream)
+    @interruptible
     def partial_fit(
         self,
         X: ArrayLike,

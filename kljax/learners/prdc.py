@@ -95,7 +95,8 @@ class PRDC(MetricLearner):
         while len(directions) < len(taken):
             run = in_float64(core.prdc_direction, near, far, margins, start, taken)
             loss = float(run.history[max(run.iterations - 1, 0)])
-            if directions and (run.status == core.Status.COLLAPSED or not loss < losses[-1]):
+            stuck = not run.history[run.iterations] < loss
+            if directions and (stuck or not loss < losses[-1]):
                 break
             taken[len(directions)] = run.value / (np.linalg.norm(run.value) or 1)
             directions.append(run.value)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 from scipy.sparse.linalg import eigsh
 
 from kljax.learners.samples import centred_columns, check_varies, total_scatter
+from kljax.runtime.lapack import pivoted_cholesky, solve_lower
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import add_gram, mirror_lower, product, project, working_dtype
 
@@ -89,10 +89,10 @@ def gram_coordinates(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.
     Pivoted Cholesky finds a basis of the span in a tenth of an eigendecomposition's time.
     """
     noise = 8 * len(gram) ** 0.5 * np.finfo(dtype).eps * gram.diagonal().max()
-    factor, pivots, rank, _ = lapack.dpstrf(gram.T, tol=noise, lower=True, overwrite_a=True)
+    factor, pivots, rank = pivoted_cholesky(gram, noise)
     coordinates = np.empty((len(gram), rank), dtype)
-    coordinates[pivots - 1] = np.tril(factor[:, :rank].astype(dtype))
-    return coordinates, pivots[:rank] - 1
+    coordinates[pivots] = np.tril(factor[:, :rank].astype(dtype))
+    return coordinates, pivots[:rank]
 
 
 def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
@@ -118,7 +118,7 @@ def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
     def lift(directions: np.ndarray) -> np.ndarray:
         coefficients = np.zeros((len(directions), len(rows)))
         triangle = coordinates[pivots].astype(np.float64)
-        coefficients[:, pivots] = solve_triangular(triangle, directions.T, lower=True, trans="T").T
+        coefficients[:, pivots] = solve_lower(triangle, directions.T, transposed=True).T
         return combine(coefficients)
 
     return Space(mean, coordinates, lift)

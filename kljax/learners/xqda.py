@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import LinAlgError, eigh
 
 from kljax.core.xqda import xqda_directions
 from kljax.errors import InputError
 from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
 from kljax.learners.moments import Moments, Weighting
 from kljax.learners.settings import Auto, check_number
+from kljax.runtime.lapack import eigenpairs_above
 from kljax.runtime.products import in_float64
 
 LARGEST_FULL_SOLVE = 6000  # Dimensions.
@@ -50,22 +50,14 @@ class XQDA(MomentLearner):
     def _directions(self, moments: Moments) -> tuple[np.ndarray, np.ndarray]:
         if len(moments.within_sum) > LARGEST_FULL_SOLVE:
             # In place, and for the wanted directions only, LAPACK needs a third of the memory.
-            similar = self._ridged(moments.within()).astype(np.float32).T
-            dissimilar = moments.dissimilar().astype(np.float32).T
-            try:
-                ratios, columns = eigh(
-                    dissimilar,
-                    similar,
-                    overwrite_a=True,
-                    overwrite_b=True,
-                    subset_by_value=(1, np.inf),
-                )
-            except LinAlgError:
+            similar = self._ridged(moments.within()).astype(np.float32)
+            found = eigenpairs_above(1, moments.dissimilar().astype(np.float32), similar)
+            if found is None:
                 raise InputError(
                     "The similar pairs' covariance cannot be inverted. Raise `shrinkage`."
-                ) from None
-            if len(ratios):
-                return ratios[::-1], columns.T[::-1].copy()
+                )
+            if len(found[0]):
+                return found[0][::-1], found[1][::-1].copy()
         return in_float64(xqda_directions, self._ridged(moments.within()), moments.dissimilar())
 
     def _weighting(self) -> Weighting:

@@ -54,11 +54,14 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
     if len(items) <= 1:
         yield from map(function, items)
         return
-    with ThreadPoolExecutor(THREADS) as pool:
-        pending: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(THREADS)
+    pending: deque[Future[Result]] = deque()
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * THREADS:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:  # After an error or an interrupt, nobody waits for the rest.
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,7 +1,6 @@
 """Three ways to one discriminant for each view: from moments, from Gram matrices, and Nyström's."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from kljax.learners import shrinkage
 from kljax.learners.discriminant.fusion import runs, views
@@ -12,6 +11,7 @@ from kljax.learners.moments import Moments
 from kljax.learners.samples import Samples
 from kljax.learners.space import gram_coordinates
 from kljax.runtime.blocks import slices
+from kljax.runtime.lapack import solve_lower
 from kljax.runtime.products import product
 
 
@@ -71,9 +71,7 @@ def by_landmarks(
         kernel = kernel_matrix(grams[seen].sum(axis=0), own, own, choice.sharpness)
         coordinates, pivots = gram_coordinates(kernel.astype(np.float64) + shift, kernel.dtype)
         basis = np.zeros(coordinates.shape[::-1], kernel.dtype)
-        basis[:, pivots] = solve_triangular(
-            coordinates[pivots], np.eye(len(pivots), dtype=kernel.dtype), lower=True
-        )
+        basis[:, pivots] = solve_lower(coordinates[pivots], np.eye(len(pivots), dtype=kernel.dtype))
         bases.append(basis)
 
     totals: dict[int, Moments] = {}

@@ -1,0 +1,78 @@
+"""Tools for derivatives that autodiff alone would get wrong. None of them changes a value."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.lax import custom_linear_solve, custom_root, stop_gradient
+from jax.scipy.sparse.linalg import cg
+from jaxtyping import Array
+
+Map = Callable[[Array], Array]
+# From a tangent or a cotangent, and a mask, to the entries of it that have no meaning.
+Fault = Callable[[Array, Array], Array]
+
+
+@jax.custom_jvp
+def variation(value: Array) -> Array:
+    """Zeros that have the derivatives of `value`."""
+    return jnp.zeros_like(value)
+
+
+variation.defjvp(lambda primals, tangents: (variation(*primals), tangents[0]))
+
+
+def generic_like(array: Array) -> Array:
+    """Fixed numbers with no pattern that data is likely to share."""
+    return jnp.cos(jnp.arange(array.size, dtype=array.dtype) ** 1.5 + 1).reshape(array.shape)
+
+
+def in_use(change: Array, mask: Array) -> Array:
+    return mask & (change != 0)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def undefined_where(mask: Array, value: Array, fault: Fault = in_use) -> Array:
+    """`value`, with NaN for a derivative where `mask` holds, but only if that is asked for.
+
+    Multiplying by NaN would not do: in reverse mode, it would spoil every other entry's gradient.
+    """
+    return value
+
+
+@undefined_where.defjvp
+def _(fault: Fault, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    def checked(_: Map, change: Array) -> Array:
+        return jnp.where(fault(change, primals[0]), jnp.nan, change)
+
+    # JAX takes a solver's linearity on trust, so it runs this check in both modes.
+    tangent = custom_linear_solve(lambda change: change, tangents[1], checked, symmetric=True)
+    return undefined_where(*primals, fault), tangent
+
+
+def unknown_dependence(mask: Array, inputs: Any) -> Array:
+    """Zeros whose derivative in each of `inputs` is NaN where `mask` holds, and zero elsewhere."""
+    floats = [leaf for leaf in jax.tree.leaves(inputs) if jnp.issubdtype(leaf, jnp.floating)]
+    change = sum(jnp.vdot(generic_like(leaf), variation(leaf)) for leaf in map(jnp.asarray, floats))
+    return undefined_where(mask, jnp.where(mask, change, 0))
+
+
+def as_root(equation: Map, root: Array, solve: Callable[[Map, Array], Array]) -> Array:
+    """`root`, with the derivatives of every order that keep `equation(root)` at zero.
+
+    This is the implicit function theorem. `solve(jacobian, right)` inverts the equation's
+    Jacobian, or its transpose.
+    """
+    linear_solve = partial(custom_linear_solve, solve=solve, transpose_solve=solve)
+    return custom_root(equation, stop_gradient(root), lambda _, known: known, linear_solve)
+
+
+def conjugate_gradients(matrix: Map, right: Array) -> Array:
+    """Solve a positive definite system from its products. NaN if that fails."""
+    epsilon, size = float(jnp.finfo(right.dtype).eps), jnp.abs(right).max()
+    unit = right / jnp.where(size > 0, size, 1)
+    answer = cg(matrix, unit, tol=epsilon**0.75, maxiter=min(100 + 20 * right.size, 5000))[0]
+    solved = jnp.linalg.norm(matrix(answer) - unit) <= epsilon ** (1 / 3) * jnp.linalg.norm(unit)
+    return jnp.where(size == 0, 0, jnp.where(solved, answer * size, jnp.nan))

@@ -1,0 +1,183 @@
+"""One loop and one result for every iterative solver."""
+
+import time
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import partial
+from typing import Any, NamedTuple, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jax.lax import cond, stop_gradient, while_loop
+from jaxtyping import Array, Bool, Float, Int
+
+from kljax.core.derivatives import unknown_dependence, variation
+from kljax.core.linalg import Scalar, exact_jit
+
+SECONDS_AT_A_STRETCH = 0.1
+
+
+class Status(IntEnum):
+    """Why a solver stopped.
+
+    >>> Status(1).name
+    'CONVERGED'
+    """
+
+    RUNNING = 0
+    CONVERGED = 1  # At a stationary point.
+    MAX_ITERATIONS = 2
+    COLLAPSED = 3  # The objective kept falling as the matrix became singular, as eq. 17's does.
+    DIVERGED = 4  # A step gave a matrix that is not finite or not positive definite.
+    STALLED = 5  # The steps stopped gaining, at a point that is not known to be stationary.
+    GRADIENT_NOT_FINITE = 6
+
+
+class Solution(NamedTuple):
+    """What a solver returns.
+
+    `value` is the last usable iterate, and `status` compares equal to a `Status`. `history[t]`
+    is the objective after t steps, and NaN from `iterations + 1` on.
+    """
+
+    value: Any
+    status: Int[Array, ""]
+    iterations: Int[Array, ""]
+    history: Float[Array, " steps"]
+
+
+Progress = tuple[Any, Scalar, Array]  # A state, its objective, and a status.
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Solver:
+    """A problem and its method, as a pytree, so that compiled code serves every problem."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
+
+    def start(self) -> Progress:
+        raise NotImplementedError
+
+    def step(self, state: Any) -> Progress:
+        """A step whose objective is not finite is undone, and ends the run."""
+        raise NotImplementedError
+
+    def review(self, run: Solution) -> Solution:
+        """A closer look at a run that has stopped, which may change its status or resume it."""
+        return run
+
+    def answer(self, state: Any) -> Array:
+        return state
+
+    def optimum(self, state: Any) -> tuple[Array, Scalar, Bool[Array, ""]]:
+        """At a converged state: the answer and its objective, with the exact optimum's
+        derivatives in the solver's fields, and whether the optimum has any."""
+        raise NotImplementedError
+
+
+def solve(solver: Solver, max_iterations: int) -> Solution:
+    """Run a solver, and give its answer the derivatives of the optimum, not those of the steps.
+
+    A compiled loop cannot be interrupted, so outside `jit` this one returns to Python often.
+    """
+    fixed = jax.tree.map(_constant, solver)
+    run, steps = _start(fixed, max_iterations), 1
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((solver, run))):
+        return _with_derivatives(solver, _advance(fixed, run, max_iterations))
+    while True:
+        began = time.perf_counter()
+        run = _advance(fixed, run, steps)
+        if int(run.status) != Status.RUNNING:
+            return _answer(fixed, run)
+        pace = SECONDS_AT_A_STRETCH / max(time.perf_counter() - began, 1e-9)
+        steps = min(max(int(steps * min(pace, 8)), 1), max_iterations)
+
+
+def unroll(solver: Solver, max_iterations: int) -> Solution:
+    """Run a solver whose answer is defined by its steps, so that autodiff follows them."""
+
+    @jax.checkpoint
+    def maybe_step(run: Solution, _: None) -> tuple[Solution, None]:
+        return cond(run.status == Status.RUNNING, partial(_step, solver), lambda r: r, run), None
+
+    run = jax.lax.scan(maybe_step, _start(solver, max_iterations), length=max_iterations)[0]
+    return _answer(solver, _out_of_steps(run))
+
+
+def converged_if(condition: Array) -> Array:
+    return jnp.where(condition, Status.CONVERGED, Status.RUNNING)
+
+
+def choose(condition: Array, chosen: Any, other: Any) -> Any:
+    """`jnp.where` for pytrees."""
+    return jax.tree.map(partial(jnp.where, condition), chosen, other)
+
+
+def _constant(leaf: Any) -> Any:
+    return stop_gradient(leaf) if isinstance(leaf, jax.core.Tracer) else leaf
+
+
+@partial(exact_jit, static_argnums=1)
+def _start(solver: Solver, max_iterations: int) -> Solution:
+    state, objective, status = solver.start()
+    history = jnp.full(max_iterations + 1, jnp.nan, objective.dtype).at[0].set(objective)
+    status = jnp.where(jnp.isfinite(objective), status, Status.DIVERGED).astype(jnp.int32)
+    # Weak types would harden in the first step, and the loop would compile again.
+    state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+    return Solution(state, status, jnp.int32(0), history)
+
+
+def _step(solver: Solver, run: Solution) -> Solution:
+    state, objective, status = solver.step(run.value)
+    usable = jnp.isfinite(objective)
+    failure = jnp.where(objective == -jnp.inf, Status.COLLAPSED, Status.DIVERGED)
+    return Solution(
+        choose(usable, state, run.value),
+        jnp.where(usable, status, failure).astype(jnp.int32),
+        run.iterations + usable.astype(jnp.int32),
+        run.history.at[run.iterations + 1].set(jnp.where(usable, objective, jnp.nan)),
+    )
+
+
+@exact_jit
+def _advance(solver: Solver, run: Solution, steps: int) -> Solution:
+    """Up to `steps` more steps."""
+    limit = jnp.minimum(run.iterations + steps, len(run.history) - 1)
+
+    def unfinished(run: Solution) -> Array:
+        return (run.status == Status.RUNNING) & (run.iterations < limit)
+
+    def until_stopped(carry: tuple) -> tuple[Solution, Array]:
+        run = while_loop(unfinished, partial(_step, solver), carry[0])
+        run = cond(run.status == Status.RUNNING, lambda run: run, solver.review, run)
+        return run, unfinished(run)
+
+    run = while_loop(lambda carry: carry[1], until_stopped, (run, jnp.array(True)))[0]
+    return stop_gradient(_out_of_steps(run))
+
+
+def _out_of_steps(run: Solution) -> Solution:
+    spent = (run.status == Status.RUNNING) & (run.iterations == len(run.history) - 1)
+    return run._replace(status=jnp.where(spent, jnp.int32(Status.MAX_ITERATIONS), run.status))
+
+
+@exact_jit
+def _answer(solver: Solver, run: Solution) -> Solution:
+    return run._replace(value=solver.answer(run.value))
+
+
+@exact_jit
+def _with_derivatives(solver: Solver, run: Solution) -> Solution:
+    value, objective, smooth = solver.optimum(run.value)
+    undefined = ~smooth | (run.status != Status.CONVERGED)
+    is_last = jnp.arange(len(run.history)) == run.iterations
+
+    def completed(known: Array, like: Array, unknown: Array) -> Array:
+        change = variation(like) + unknown_dependence(unknown, (solver, objective))
+        return stop_gradient(known) + change.astype(known.dtype)
+
+    return run._replace(
+        value=completed(solver.answer(run.value), value, undefined),
+        history=completed(run.history, jnp.where(is_last, objective, 0), undefined | ~is_last),
+    )

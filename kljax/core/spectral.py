@@ -1,0 +1,154 @@
+"""Functions of a symmetric matrix's eigenvalues, differentiable where eigenvalues repeat.
+
+JAX's own rule for `eigh` divides by the gaps between eigenvalues. Here the eigenvectors V are held
+fixed instead, and the work is done on VᵀAV. That matrix is diagonal but its changes are not, so it
+carries every derivative, and an equation in it can be solved entry by entry.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.lax import stop_gradient
+from jaxtyping import Array, Bool
+
+from kljax.core.derivatives import (
+    Map,
+    as_root,
+    generic_like,
+    undefined_where,
+    unknown_dependence,
+    variation,
+)
+from kljax.core.linalg import Matrix, Number, Scalar, Vector, exact, identity_like, symmetric
+
+Values = TypeVar("Values", Array, np.ndarray)
+Function = Callable[[Vector, Number], Vector]
+Equation = Callable[[Matrix, Matrix, Number], Matrix]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def map_eigenvalues(
+    function: Function, equation: Equation, matrix: Matrix, parameter: Number
+) -> Matrix:
+    """F = V f(Λ) Vᵀ, for a symmetric A = V Λ Vᵀ and f = `function(values, parameter)`.
+
+    Its derivative is Daleckii and Krein's: entry (i, j) of Vᵀ dA V is multiplied by the divided
+    difference (f(λᵢ) − f(λⱼ)) / (λᵢ − λⱼ). That comes from `equation(F, A, parameter)`, a
+    polynomial that is zero at F. So nothing cancels as eigenvalues meet, and higher orders follow.
+    """
+    values, vectors = jnp.linalg.eigh(matrix)
+    return symmetric((vectors * function(values, parameter)[None]) @ vectors.T)
+
+
+@map_eigenvalues.defjvp
+@exact
+def _(function: Function, equation: Equation, primals: tuple, tangents: tuple) -> tuple:
+    def smooth(matrix: Matrix, parameter: Number) -> Matrix:
+        values, vectors, turned = _in_own_axes(matrix)
+        root = jnp.diag(function(values, stop_gradient(parameter)))
+
+        def residual(mapped: Matrix) -> Matrix:
+            return equation(mapped, turned, parameter)
+
+        slopes = stop_gradient(jax.jvp(residual, (root,), (jnp.ones_like(root),))[1])
+        kinked = jnp.abs(slopes) <= resolution(slopes)
+        mapped = undefined_where(kinked, as_root(residual, root, _entry_by_entry))
+        return symmetric(vectors @ mapped @ vectors.T)
+
+    return jax.jvp(smooth, primals, tangents)
+
+
+def positive_root(c: Values, ratio: Number) -> Values:
+    """The m ≥ 0 with m² − cm = ratio. At a ratio of zero it is max(c, 0)."""
+    return (c + (c**2 + 4 * ratio) ** 0.5) / 2
+
+
+def positive_matrix_root(c: Matrix, ratio: Number) -> Matrix:
+    """`positive_root` of each eigenvalue."""
+    size = stop_gradient(jnp.abs(c).max() + jnp.sqrt(ratio))  # Keeps the squares in range.
+    size = jnp.where(size > 0, size, 1)
+    return size * map_eigenvalues(positive_root, _quadratic, c / size, ratio / size / size)
+
+
+def _quadratic(m: Matrix, c: Matrix, ratio: Number) -> Matrix:
+    return m @ m - (m @ c + c @ m) / 2 - ratio * identity_like(m)
+
+
+def eigenpairs(
+    matrix: Matrix, directions: Callable[[Vector, Matrix], Array] = lambda _, vectors: vectors
+) -> tuple[Vector, Array]:
+    """A symmetric matrix's eigenvalues, largest first, and its eigenvectors as rows.
+
+    `directions(values, columns)` first makes something else of each eigenvector.
+
+    A simple eigenvalue and its vector have every derivative, whatever the others do. A repeated
+    one's vectors have none, and nor has its value along a change that splits it. Those give NaN.
+    """
+    values, cluster_values, vectors = _decompose(matrix)
+    repeated = _tied(stop_gradient(values)).sum(axis=1, keepdims=True) > 1
+    # NaN goes in last, or second derivatives would carry it into the simple ones.
+    return values, directions(cluster_values, vectors).T + unknown_dependence(repeated, matrix)
+
+
+@jax.custom_jvp
+def _decompose(matrix: Matrix) -> tuple[Vector, Vector, Matrix]:
+    """The values twice, and the vectors. Only the first has NaN for a missing derivative."""
+    values, vectors = jnp.linalg.eigh(matrix)
+    # LAPACK's signs can flip between neighbouring matrices.
+    signs = jnp.where(generic_like(values) @ vectors < 0, -1, 1)
+    return values[::-1], values[::-1], (vectors * signs[None])[:, ::-1]
+
+
+@_decompose.defjvp
+@exact
+def _(primals: tuple, tangents: tuple) -> tuple:
+    def smooth(matrix: Matrix) -> tuple[Vector, Vector, Matrix]:
+        values, vectors, turned = _in_own_axes(matrix)
+        tied = _tied(values)
+
+        # Each cluster's subspace, and the matrix's block in it, are smooth. One array holds both.
+        def parts(both: Matrix) -> tuple[Matrix, Matrix]:
+            return jnp.where(tied, identity_like(both), both), jnp.where(tied, both, 0)
+
+        def residual(both: Matrix) -> Matrix:
+            bases, blocks = parts(both)
+            return turned @ bases - bases @ blocks
+
+        bases, blocks = parts(as_root(residual, jnp.diag(values), _entry_by_entry))
+        moved = vectors @ (bases / jnp.linalg.norm(bases, axis=0, keepdims=True))
+        return jnp.diagonal(undefined_where(tied, blocks, _splits)), jnp.diagonal(blocks), moved
+
+    return jax.jvp(smooth, primals, tangents)
+
+
+def resolution(values: Array) -> Scalar:
+    """The size below which a difference among these numbers may be only rounding."""
+    return float(jnp.finfo(values.dtype).eps) ** 0.75 * jnp.abs(values).max()
+
+
+def _in_own_axes(matrix: Matrix) -> tuple[Vector, Matrix, Matrix]:
+    """Constant Λ and V, and then VᵀAV, which is exactly diagonal and has A's derivatives."""
+    values, _, vectors = _decompose(stop_gradient(matrix))
+    return values, vectors, jnp.diag(values) + vectors.T @ symmetric(variation(matrix)) @ vectors
+
+
+def _tied(values: Vector) -> Bool[Array, "d d"]:
+    """Which pairs of falling eigenvalues are in one cluster."""
+    clusters = jnp.cumsum(-jnp.diff(values, prepend=values[0]) > resolution(values))
+    return clusters[:, None] == clusters[None]
+
+
+def _entry_by_entry(jacobian: Map, right: Matrix) -> Matrix:
+    slopes = jacobian(jnp.ones_like(right))
+    return jnp.where(right == 0, 0, right / slopes)
+
+
+def _splits(change: Matrix, tied: Bool[Array, "d d"]) -> Bool[Array, "d d"]:
+    """The blocks of a change that are not multiples of the identity."""
+    means = tied @ jnp.diagonal(change) / tied.sum(axis=0)
+    uneven = (jnp.abs(change - jnp.diag(means)) > 16 * resolution(change)).any(axis=1)
+    return tied & (tied & uneven[None]).any(axis=1, keepdims=True)
