@@ -21,9 +21,10 @@ from .retrieval.verification import open_set_rate, verification_roc
 from .runtime.progress import show_progress
 from .workflows.benchmarking import benchmark, demo
 from .workflows.distributed import fit_across_hosts, search_across_hosts
+from .workflows.evaluation import evaluate_model
 from .workflows.extraction import extract
 from .workflows.matcher import Matcher
-from .workflows.matching import classify, enrol, evaluate_model, fit, search_gallery
+from .workflows.matching import classify, enrol, fit, search_gallery
 from .workflows.model_file import load, load_matcher, save
 
 __all__ = [

@@ -68,8 +68,12 @@ def benchmark(
     ap_rule: o.APRule = "non-interpolated",
     json: o.Json = None,
     report: o.Report = None,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """Fit and score methods on the same splits of one data set."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     rule: Any = ap_rule
     with working(json, report, save_splits, inputs=[data, splits]):
         results = kljax.benchmark(
@@ -87,6 +91,7 @@ def benchmark(
             multiple_query=multiple_query,
             rerank=rerank,
             ap_rule=rule,
+            roles=roles,
             examples=report is not None,
         )
     _show(results, json, report)
@@ -100,10 +105,14 @@ def extract(
     ],
     features: o.Features = None,
     size: o.Size = None,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """Describe images, and save their features."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     with working(output, inputs=[data]):
-        described = kljax.extract(data, output, features, o.parsed_size(size))
+        described = kljax.extract(data, output, features, o.parsed_size(size), roles=roles)
     print(f"Saved the features of {len(described)} samples to {printable(output)}")
 
 
@@ -130,8 +139,12 @@ def fit(
     ] = None,
     size: o.Size = None,
     cameras: o.Cameras = True,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """Learn a matcher from labelled data, and save it."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     with working(output, inputs=[data]):
         matcher = kljax.fit(
             data,
@@ -141,6 +154,7 @@ def fit(
             size=o.parsed_size(size),
             false_accept=false_accept,
             cameras=cameras,
+            roles=roles,
         )
     print(kljax.report.format_model(matcher))
 
@@ -163,10 +177,14 @@ def enrol(
     label: Annotated[
         str | None, Option("--id", help="The name of the one class that all samples show.")
     ] = None,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """Add classes to a model without refitting its metric."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     with working(output, inputs=[*data]):
-        matcher = kljax.enrol(model, data, output, label=label)
+        matcher = kljax.enrol(model, data, output, label=label, roles=roles)
     print(kljax.report.format_model(matcher))
 
 
@@ -176,11 +194,18 @@ def enrol(
     )
 )
 def classify(
-    model: o.Model, queries: o.Queries, together: o.Together = False, csv: o.Csv = None
+    model: o.Model,
+    queries: o.Queries,
+    together: o.Together = False,
+    csv: o.Csv = None,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """Name each query's nearest class."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     with working(csv, inputs=[model, *queries]):
-        answers = kljax.classify(model, queries, together=together)
+        answers = kljax.classify(model, queries, together=together, roles=roles)
     _list(kljax.report.classification_rows(answers), csv)
 
 
@@ -195,11 +220,15 @@ def search(
     together: o.Together = False,
     csv: o.Csv = None,
     report: o.Report = None,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """List each query's nearest items in a gallery."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     with working(csv, report, inputs=[model, gallery, *queries]):
         matcher = kljax.load_matcher(model)
-        matches = kljax.search_gallery(matcher, queries, gallery, k, together=together)
+        matches = kljax.search_gallery(matcher, queries, gallery, k, together=together, roles=roles)
     if report is not None:
         kljax.report.write_report(matches, report, kljax.report.format_model(matcher))
     _list(kljax.report.match_rows(matches), csv)
@@ -223,12 +252,23 @@ def evaluate(
     ap_rule: o.APRule = "non-interpolated",
     json: o.Json = None,
     report: o.Report = None,
+    id_column: o.IdColumn = None,
+    ignore_column: o.IgnoreColumn = None,
+    column: o.Column = None,
 ) -> None:
     """Score labelled queries against a labelled gallery."""
+    roles = o.parsed_roles(id_column, ignore_column, column)
     rule: Any = ap_rule
     with working(json, report, inputs=[query, gallery, model]):
         results = kljax.evaluate_model(
-            query, gallery, model, features=features, cameras=cameras, rerank=rerank, ap_rule=rule
+            query,
+            gallery,
+            model,
+            features=features,
+            cameras=cameras,
+            rerank=rerank,
+            ap_rule=rule,
+            roles=roles,
         )
     _show(results, json, report)
 
@@ -249,11 +289,12 @@ def download(
 
 
 def _show(results: "Results", json: Path | None, report: Path | None) -> None:
-    print(kljax.report.format_results(results))
+    # Files come first, since a closed pipe ends the program at its first print.
     if json is not None:
         results.write_json(json)
     if report is not None:
         kljax.report.write_report(results, report)
+    print(kljax.report.format_results(results))
 
 
 def _list(rows: Any, csv: Path | None) -> None:

@@ -48,6 +48,19 @@ APRule = Annotated[
 Together = Annotated[
     bool, Option("--together", help="Match all the queries as one set, such as a track.")
 ]
+IdColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column or array that holds the classes.")
+]
+IgnoreColumn = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Leave out a column or array. Repeat for more.")
+]
+Column = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=ROLE",
+        help="Say what a column or array is: camera, split, set, path, name or feature.",
+    ),
+]
 Json = Annotated[Path | None, Option(metavar="FILE", help="Write the scores as JSON.")]
 Csv = Annotated[Path | None, Option(metavar="FILE", help="Write the answers as CSV.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a page to look at.")]
@@ -59,6 +72,18 @@ def parsed_size(text: str | None) -> tuple[int, int] | None:
     if not (match := re.fullmatch(r"(\d+)[x×](\d+)", text.lower())):
         raise InputError(f"--size is a height and a width, such as 128x48, not {text!r}.")
     return int(match[1]), int(match[2])
+
+
+def parsed_roles(
+    id_column: str | None, ignored: list[str] | None, others: list[str] | None
+) -> dict[str, str]:
+    roles = dict.fromkeys(ignored or (), "ignore")
+    for text in others or ():
+        name, equals, role = text.rpartition("=")
+        if not equals:
+            raise InputError(f"--column is NAME=ROLE, such as site=camera, not {text!r}.")
+        roles[name] = role
+    return roles if id_column is None else roles | {id_column: "id"}
 
 
 def examples(*lines: str) -> str:

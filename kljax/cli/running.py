@@ -1,6 +1,7 @@
 """What surrounds every command: messages in place of tracebacks, progress, and caches."""
 
 import io
+import logging
 import os
 import platform
 import shutil
@@ -18,6 +19,8 @@ from kljax.errors import InputError
 from kljax.runtime.files import cache_folder, check_writable
 from kljax.text import printable
 
+INTERRUPTED = 130
+
 
 def run(app: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -32,20 +35,47 @@ def run(app: typer.Typer) -> None:
         lines = (printable(line) for line in (str(error) or "Out of memory.").splitlines())
         print("kljax:", *lines, file=sys.stderr)
         sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:  # Files are in order by now, but a long call may still run.
+            sys.stderr.flush()
+            os._exit(INTERRUPTED)
+        raise
 
 
 @contextmanager
 def working(*outputs: Path | None, inputs: list[Path | None]) -> Iterator[None]:
-    """Check the outputs before any work, and show progress during it."""
-    written = [path for path in outputs if path is not None]
-    taken = [path.resolve() for path in inputs if path is not None]
-    for path in written:
-        check_writable(path)
-        if path.resolve() in taken:
-            raise InputError(f"{path} is already used by this command, and would be overwritten.")
-        taken.append(path.resolve())
-    with kljax.show_progress():
-        yield
+    """Check the outputs before any work, and show progress and what was read during it."""
+    written = [path.resolve() for path in outputs if path is not None]
+    for path in outputs:
+        check_writable(path, inputs)
+        if path is not None and written.count(path.resolve()) > 1:
+            raise InputError(f"{path} is named for two outputs, so one would be overwritten.")
+    log, handler = logging.getLogger("kljax"), _Notes()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        with kljax.show_progress():
+            yield
+        handler.show()
+    finally:
+        log.removeHandler(handler)
+
+
+class _Notes(logging.Handler):
+    """A terminal gets each note at once. A log gets them after success, or else only the error."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.waiting: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.waiting.append(record.getMessage())
+        if sys.stderr.isatty():
+            self.show()
+
+    def show(self) -> None:
+        while self.waiting:
+            print(f"kljax: {printable(self.waiting.pop(0))}", file=sys.stderr)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,98 +1,202 @@
-"""Features in NumPy's and MATLAB's files."""
+"""Features in NumPy's and MATLAB's files: which array does what."""
 
 import json
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from kljax.data.dataset import Dataset, roles
+from kljax.data.dataset import JUNK, Dataset
+from kljax.data.roles import (
+    USUAL_NAMES,
+    Expected,
+    account,
+    ambiguous,
+    as_parts,
+    checked_labels,
+    listed,
+    part_named,
+    plain,
+    the_one,
+    usual_role,
+)
 from kljax.errors import InputError
-from kljax.labels import as_labels
+from kljax.labels import as_labels, joined
+from kljax.runtime.arrays import dense
 from kljax.runtime.blocks import row_blocks
 from kljax.runtime.files import PathLike, replacing
 
-PER_SAMPLE = ("ids", "cameras", "split", "sets", "names")
-KEYS = ("features", *PER_SAMPLE, "extracted_as")
+FIELDS = {"id": "ids", "camera": "cameras", "split": "split", "set": "sets", "name": "names"}
+SETTINGS = ("columns", "extracted_as")
+# Names that only arrays have. They rank below the usual names of columns.
+ARRAY_NAMES = (
+    ("feature", r"features?"),
+    ("feature", r"f|feats?|fea|x|emb(s|eddings?)?|descriptors?|vectors?"),
+    ("feature", r"data|arr0"),
+    ("id", r"y"),
+)
+SHORT_PARTS = {"q": "query", "g": "gallery"}
+
+Arrays = dict[str, np.ndarray | None]  # None for one that cannot be read.
 
 
-def read_arrays(path: Path, width: int | None = None) -> Dataset:
-    """A .npz, .npy or .mat file. `width` settles which way unlabelled MATLAB features lie."""
-    is_matlab = path.suffix.lower() == ".mat"
-    try:
-        found = _load_matlab(path) if is_matlab else _load_numpy(path)
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        if "Object arrays" in str(error):
-            raise InputError(
-                f"{path} holds Python objects. Save text with `.astype(str)`."
-            ) from None
-        raise InputError(f"{path} is damaged, or is not a {path.suffix} file.") from None
-    arrays = _by_key(found, path)
-    labels: dict[str, Any] = {key: _labels(arrays[key], key) for key in PER_SAMPLE if key in arrays}
-    count = len(next(iter(labels.values()))) if labels else None
-    features = _checked(arrays["features"], path)
-    if is_matlab:
-        features = _samples_in_rows(features, count, width, path)
+def read_arrays(path: Path, expected: Expected) -> Dataset:
+    """A .npz, .npy or .mat file. Arrays may be named for a part, as `X_train` or `query_f` are."""
+    arrays = _load(path)
+    given = expected.given_roles(list(arrays), path)
+    claims: dict[str | None, dict[str, dict[str, int]]] = {}
+    for name in arrays:
+        part, rank, role = _meaning(name)
+        rank, role = (-1, given[name]) if name in given else (rank, role)
+        claims.setdefault(part, {}).setdefault("name" if role == "path" else role, {})[name] = rank
+    claims = {part: own for part, own in claims.items() if "feature" in own}
+    if not claims:
+        raise InputError(
+            f"{path} has no array called `features`. It has: {listed(list(arrays))}. "
+            "Name one with --column NAME=feature."
+        )
+    claims = {None: claims[None]} if None in claims else claims
+    read = {part: _read_part(path, arrays, own, expected) for part, own in claims.items()}
+    data = read[None][0] if None in read else _joined(path, {p: r[0] for p, r in read.items()})
+    sources = [names for _, names in read.values()]
+    used = {role: ", ".join(own[role] for own in sources if role in own) for role in sources[0]}
+    taken = {*SETTINGS, *(name for own in sources for name in own.values())}
+    left_out = [name for name in arrays if name not in taken]
+    if junk := sum(len(part) for part, _ in read.values()) - len(data):
+        left_out.append(f"{junk} gallery rows with the id {JUNK}")
+    return _with_settings(replace(data, origin=account(used, left_out)), arrays, path)
+
+
+def write_arrays(data: Dataset, path: PathLike) -> None:
+    """Save features with their labels, their names and the settings that made them."""
+    keys = ("features", *FIELDS.values(), *SETTINGS)
+    arrays: dict[str, Any] = {key: getattr(data, key) for key in keys}
+    arrays["extracted_as"] = data.extracted_as and json.dumps(data.extracted_as)
+    with replacing(path, private=True) as scratch, scratch.open("wb") as file:
+        np.savez(file, **{key: value for key, value in arrays.items() if value is not None})
+
+
+def _meaning(name: str) -> tuple[str | None, int, str]:
+    """An array's part of the split, if it has one, and its rank and role."""
+    struct, key = map(plain, ["", *name.split(".")][-2:])
+    readings = [(part_named(struct), key)]
+    for cut in range(1, len(key)):
+        head, tail = key[:cut], key[cut:]
+        ways = (SHORT_PARTS.get(head) or part_named(head), tail), (part_named(tail), head)
+        readings += [way for way in ways if way[0]]
+    for part, rest in readings:
+        if meaning := usual_role(rest, (*USUAL_NAMES, *ARRAY_NAMES)):
+            return part, *meaning
+    return None, 0, "ignore"
+
+
+def _read_part(
+    path: Path, arrays: Arrays, claims: dict[str, dict[str, int]], expected: Expected
+) -> tuple[Dataset, dict[str, str]]:
+    """The samples of one part, and the array that served for each role."""
+
+    def best(role: str) -> dict[str, np.ndarray]:
+        ranks = claims[role]
+        tied = [name for name in ranks if ranks[name] == min(ranks.values())]
+        return {name: _readable(arrays[name], name, path) for name in tied}
+
+    if len(choices := best("feature")) > 1:
+        raise ambiguous("feature", list(choices), path)
+    ((source, features),) = choices.items()
+    used: dict[str, str] = {}
+    labels: dict[str, Any] = {}
+    for role in (role for role in FIELDS if role in claims):
+        try:
+            name = the_one(role, choices := best(role), path)
+            labels[FIELDS[role]], used[role] = _labels(choices[name], role, name, path), name
+        except InputError:
+            # An array called `images` or `files` may hold anything.
+            if role != "name" and (role != "id" or expected.needs_ids):
+                raise
+    if "ids" not in labels and expected.needs_ids and "a MATLAB object" in arrays:
+        _readable(None, "an object", path)
+    count = next(map(len, labels.values()), None)
+    features = _samples_in_rows(_checked(features, source, path), count, expected.width, path)
     for key, values in labels.items():
         if len(values) != len(features):
             raise InputError(
                 f"{path} has {len(features)} rows of features, but {len(values)} {key}."
             )
-    if "split" in labels:
-        labels["split"] = roles(labels["split"], str(path))
-    labels.setdefault("names", np.array([f"{path.name}:{row}" for row in range(len(features))]))
-    made = json.loads(str(arrays["extracted_as"])) if "extracted_as" in arrays else None
-    return Dataset(
-        path.name, features=features, extracted_as=made and (made[0], tuple(made[1])), **labels
-    )
+    prefix = path.name if _meaning(source)[0] is None else f"{path.name}:{source}"
+    labels.setdefault("names", np.array([f"{prefix}:{row}" for row in range(len(features))]))
+    return Dataset(path.name, features=features, **labels), used | {"features": source}
 
 
-def write_arrays(data: Dataset, path: PathLike) -> None:
-    """Save features with their labels and the settings that made them."""
-    arrays: dict[str, Any] = {key: getattr(data, key) for key in KEYS}
-    arrays["extracted_as"] = data.extracted_as and json.dumps(data.extracted_as)
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, **{key: value for key, value in arrays.items() if value is not None})
+def _joined(path: Path, parts: dict[Any, Dataset]) -> Dataset:
+    whole: dict[str, Any] = {}
+    for key in ("names", "ids", "cameras", "sets"):
+        values = {part: getattr(data, key) for part, data in parts.items()}
+        if not (lacking := [part for part, own in values.items() if own is None]):
+            whole[key] = joined(*values.values())
+        elif len(lacking) < len(parts):
+            raise InputError(f"{path} has {key} for some parts, but none for {lacking[0]}.")
+    tables = [np.asarray(data.features) for data in parts.values()]
+    if len({table.shape[1] for table in tables}) > 1:
+        raise InputError(f"{path}: its parts have different numbers of features.")
+    split = np.repeat(list(parts), [len(table) for table in tables])
+    data = Dataset(path.name, split=split, features=np.concatenate(tables), **whole)
+    if data.ids is None or data.cameras is None:
+        return data
+    return data[(split != "gallery") | (data.ids.astype(str) != str(JUNK))]
 
 
-def _by_key(found: dict[str, np.ndarray], path: Path) -> dict[str, np.ndarray]:
-    """`Camera` counts as `cameras`, since passing it over would silently drop the camera rule."""
-    spellings = {key.removesuffix("s"): key for key in KEYS}
-    arrays = {
-        spellings.get(name.lower().removesuffix("s"), name): value for name, value in found.items()
-    }
-    if "features" not in arrays:
+def _with_settings(data: Dataset, arrays: Arrays, path: Path) -> Dataset:
+    columns, made = arrays.get("columns"), arrays.get("extracted_as")
+    if columns is not None and columns.size == np.asarray(data.features).shape[1]:
+        data = replace(data, columns=tuple(map(str, columns.ravel())))
+    if made is None:
+        return data
+    try:
+        features, size, *stretches = json.loads(str(made))
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged: `extracted_as` is not as kljax writes it.") from None
+    return replace(data, extracted_as=(features, tuple(size), any(stretches)))
+
+
+def _readable(array: np.ndarray | None, name: str, path: Path) -> np.ndarray:
+    if array is not None:
+        return array
+    if path.suffix.lower() == ".mat":
         raise InputError(
-            f"{path} has no array called `features`. It has: {', '.join(found) or 'nothing'}."
+            f"{path} holds {name} as a MATLAB string, categorical, table or nested cell, which "
+            "only MATLAB reads. Save text with cellstr(), and numbers as plain arrays."
         )
-    return arrays
+    raise InputError(f"{path} holds {name} as Python objects. Save text with `.astype(str)`.")
 
 
-def _labels(values: np.ndarray, key: str) -> np.ndarray:
-    labels = as_labels(
-        values.ravel() if max(values.shape, default=1) == values.size else values, key
-    )
-    if labels.dtype.kind == "S":
-        return np.strings.decode(labels)
-    if labels.dtype.kind == "f" and np.all(labels == labels.astype(np.int64)):
-        return labels.astype(np.int64)  # MATLAB's numbers are doubles.
-    return labels
+def _labels(values: np.ndarray, role: str, name: str, path: Path) -> np.ndarray:
+    if max(values.shape, default=1) != values.size:
+        as_labels(values, name)
+    labels = values.ravel()
+    labels = np.strings.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
+    if role == "split":
+        return as_parts(labels, path)
+    return checked_labels(labels, role, lambda row: f"{path}, row {row} of `{name}`")
 
 
-def _checked(features: np.ndarray, path: Path) -> np.ndarray:
-    if features.ndim != 2 or features.dtype.kind not in "fiub" or not features.size:
+def _checked(features: np.ndarray, name: str, path: Path) -> np.ndarray:
+    if features.ndim > 2 and max(features.shape[2:]) == 1:  # As a network's pooling leaves them.
+        features = features.reshape(features.shape[:2])
+    if features.ndim not in (1, 2) or features.dtype.kind not in "fiub" or not features.size:
+        advice = " NumPy cannot save bfloat16: use float32." * (features.dtype.kind == "V")
         raise InputError(
-            f"{path}: `features` must be a table of numbers, "
-            f"not {features.dtype} of shape {features.shape}."
+            f"{path}: `{name}` must be a table of numbers, "
+            f"not {features.dtype} of shape {features.shape}.{advice}"
         )
-    for block in row_blocks(features.shape):
-        if not (finite := np.isfinite(features[block]).all(axis=1)).all():
+    table = np.atleast_2d(features)
+    for block in row_blocks(table.shape):
+        if not (finite := np.isfinite(table[block]).all(axis=1)).all():
             raise InputError(
-                f"{path}: row {block.start + finite.argmin()} of `features` holds NaN or infinity."
+                f"{path}: row {block.start + finite.argmin()} of `{name}` holds NaN or infinity."
             )
     return features
 
@@ -100,75 +204,46 @@ def _checked(features: np.ndarray, path: Path) -> np.ndarray:
 def _samples_in_rows(
     features: np.ndarray, count: int | None, width: int | None, path: Path
 ) -> np.ndarray:
+    """A lone vector, or MATLAB's features, may lie either way. The labels or a model settle it."""
+    if features.ndim == 2 and path.suffix.lower() != ".mat":
+        return features
+    tables = [np.atleast_2d(features), np.atleast_2d(features).T]
     fitting = [
         table
-        for table in (features, features.T)
-        if count in (None, table.shape[0])
-        and (count is not None or width in (None, table.shape[1]))
+        for table in tables
+        if (len(table) == count if count is not None else width in (None, table.shape[1]))
     ]
-    if len(fitting) == 2 and features.size > 1:
+    if len(fitting) == 2 and len(tables[0]) > 1:
         raise InputError(
             f"{path}: `features` is {features.shape[0]} by {features.shape[1]}, and nothing "
             "settles whether its samples are rows or columns. "
             "Save it as .npz or .csv, with samples in rows."
         )
-    return np.ascontiguousarray(fitting[0] if fitting else features)
+    return np.ascontiguousarray((fitting or tables)[0])
 
 
-def _load_numpy(path: Path) -> dict[str, np.ndarray]:
-    if path.suffix.lower() == ".npy":
-        return {"features": np.load(path, mmap_mode="r")}
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        return dict(archive)
-
-
-def _load_matlab(path: Path) -> dict[str, np.ndarray]:
-    import h5py  # These take a while to import, and only MATLAB's files need them.
-    from scipy import io, sparse
-
-    if h5py.is_hdf5(path):
-        with h5py.File(path) as file:
-            return {
-                name: _from_hdf5(item, path)
-                for name, item in file.items()
-                if not name.startswith("#")
-            }
+def _load(path: Path) -> Arrays:
     try:
-        found = io.loadmat(path)
-    except io.matlab.MatReadError as error:
-        raise ValueError from error
+        if path.suffix.lower() == ".mat":
+            from kljax.data.matlab import read_matlab  # Its readers take a while to import.
 
-    def plain(value: Any) -> np.ndarray:
-        if isinstance(value, io.matlab.MatlabOpaque):
-            raise _unreadable_class(path)
-        if sparse.issparse(value):
-            return value.toarray()
-        if value.dtype == object:
-            return np.array([cell.item() if cell.size == 1 else "" for cell in value.ravel()])
-        return np.strings.rstrip(value) if value.dtype.kind == "U" else value
-
-    return {name: plain(value) for name, value in found.items() if not name.startswith("__")}
-
-
-def _from_hdf5(item: Any, path: Path) -> np.ndarray:
-    """A v7.3 variable. It is stored transposed, with text as UTF-16 and cells as references."""
-    if "MATLAB_object_decode" in item.attrs:
-        raise _unreadable_class(path)
-    if not hasattr(item, "dtype"):
-        return np.array(None)  # A struct, which can only be passed over.
-    values = np.asarray(item).T
-    if values.dtype == object:
-        cells = [_from_hdf5(item.file[reference], path) for reference in values.ravel()]
-        return np.array([cell.item() if cell.size == 1 else "" for cell in cells])
-    if item.attrs.get("MATLAB_class") in (b"char", "char"):
-        return np.array(
-            [row.astype("<u2").tobytes().decode("utf-16-le").rstrip() for row in values]
-        )
-    return values
+            return read_matlab(path)
+        if path.suffix.lower() == ".npy":
+            return {"features": np.load(path, mmap_mode="r")}
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            if {"data", "format", "shape"} <= set(archive):
+                return {"features": dense(sparse.load_npz(path))}
+            return {name: _member(archive, name) for name in archive}
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, IndexError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path} is damaged, or is not a {path.suffix} file of numbers.") from None
 
 
-def _unreadable_class(path: Path) -> InputError:
-    return InputError(
-        f"{path} holds a MATLAB string, categorical or table, which only MATLAB reads. "
-        "Save text with cellstr(), and numbers as plain arrays."
-    )
+def _member(archive: Any, name: str) -> np.ndarray | None:
+    """Reading Python objects could run code that is stored with them."""
+    try:
+        array = archive[name]
+    except ValueError:
+        return None
+    return array if isinstance(array, np.ndarray) else None

@@ -7,13 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from kljax.data.dataset import ROLES, Dataset
+from kljax.data.dataset import JUNK, Dataset
+from kljax.data.folders import MARKET_NAME
 from kljax.data.images import image_files, is_clutter
 from kljax.errors import InputError
 
+PARTS = ("train", "query", "gallery")
 MARKET_FOLDERS = ("bounding_box_train", "query", "bounding_box_test")
-MARKET_NAME = r"(-?\d+)_c(\d+)"
-MARKET_JUNK = -1
+# Users lay out their own images as these sets do, so a set is named only if it has its first image.
+FIRST_IMAGES = {
+    "VIPeR": "cam_a/000_45.bmp",
+    "Market-1501": "bounding_box_train/0002_c1s1_000451_03.jpg",
+    "DukeMTMC-reID": "bounding_box_train/0001_c2_f0046182.jpg",
+}
 
 
 def read_benchmark(folder: Path, multiple_query: bool = False) -> Dataset | None:
@@ -62,6 +68,11 @@ def _reader(folder: Path) -> Callable[[Path], Dataset] | None:
     return None
 
 
+def _name_of(folder: Path) -> str:
+    known = (name for name, image in FIRST_IMAGES.items() if (folder / image).exists())
+    return next(known, folder.resolve().name)
+
+
 def _fields(paths: list[Path], pattern: str) -> np.ndarray:
     """The numbers that `pattern` finds at the start of each file's name."""
     matches = [re.match(pattern, path.name) for path in paths]
@@ -84,12 +95,13 @@ def _numbered(name: str, folder: Path, paths: list[Path], pattern: str) -> Datas
         cameras=numbers[:, 1] if numbers.shape[1] > 1 else None,
         paths=np.array(paths, object),
         protocol="disjoint",
+        origin=f"labels from the file names of {name}",
     )
 
 
 def _viper(folder: Path) -> Dataset:
     first, second = image_files(folder / "cam_a"), image_files(folder / "cam_b")
-    data = _numbered("VIPeR", folder, first + second, r"(\d+)_")
+    data = _numbered(_name_of(folder), folder, first + second, r"(\d+)_")
     return replace(data, cameras=np.repeat([0, 1], [len(first), len(second)]))
 
 
@@ -107,11 +119,10 @@ def _cuhk01(folder: Path) -> Dataset:
 def _market_or_duke(folder: Path) -> Dataset:
     parts = [image_files(folder / name) for name in MARKET_FOLDERS]
     paths = [path for part in parts for path in part]
-    is_duke = any(re.match(MARKET_NAME + "_f", path.name) for path in paths[:1])
-    data = _numbered("DukeMTMC-reID" if is_duke else "Market-1501", folder, paths, MARKET_NAME)
-    data = replace(data, split=np.repeat(ROLES, [len(part) for part in parts]))
+    data = _numbered(_name_of(folder), folder, paths, MARKET_NAME)
+    data = replace(data, split=np.repeat(PARTS, [len(part) for part in parts]))
     # Person 0, a distractor, stays: no query has that id.
-    return data[data.labels != MARKET_JUNK]
+    return data[data.labels != JUNK]
 
 
 def _with_every_query_box(folder: Path, data: Dataset) -> Dataset:
@@ -139,7 +150,7 @@ def _msmt17(folder: Path) -> Dataset:
     second = (folder / "mask_train_v2").is_dir()
     train, test = ("mask_train_v2", "mask_test_v2") if second else ("train", "test")
     paths, ids, split = [], [], []
-    for role, subfolder in zip(ROLES, (train, test, test), strict=True):
+    for role, subfolder in zip(PARTS, (train, test, test), strict=True):
         listing = folder / f"list_{role}.txt"
         for line in filter(str.strip, listing.read_text(encoding="utf-8-sig").splitlines()):
             if not (match := re.fullmatch(r"\s*(\S+)\s+(\d+)\s*", line)):

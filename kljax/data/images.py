@@ -1,39 +1,36 @@
 """Find image files, and read each as the picture that a viewer shows."""
 
 import os
+import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError, features
 
 from kljax.errors import InputError
 
 MOST_PIXELS = 80_000_000
-FORMATS = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
+FORMATS: tuple[str, ...] = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
+FORMATS += ("AVIF",) if features.check("avif") else ()
 # Files with these endings are images, so one that cannot be read is an error and not clutter.
-SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".pgm",
-        ".ppm",
-        ".pbm",
-        ".pnm",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".heic",
-        ".heif",
-        ".avif",
-    ]
-)
+SUFFIX = re.compile(r"(?i)\.(jpe?g|jpe|jfif|png|bmp|p[gpbn]m|gif|tiff?|webp|hei[cf]|avif)$")
+UPRIGHT = {  # By the EXIF orientation.
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def has_image_suffix(name: str) -> bool:
+    return bool(SUFFIX.search(name))
 
 
 def is_clutter(name: str) -> bool:
@@ -56,7 +53,7 @@ def image_files(folder: Path, recursive: bool = True) -> list[Path]:
 
 
 def is_image(path: Path) -> bool:
-    if path.suffix.lower() in SUFFIXES:
+    if has_image_suffix(path.name):
         return True
     try:
         with Image.open(path, formats=FORMATS):
@@ -73,17 +70,24 @@ def check_image(path: Path) -> None:
         pass
 
 
-def read_image(path: Path, size: tuple[int, int]) -> np.ndarray:
-    """uint8 RGB, stretched to `size`, (height, width)."""
-    return resized(read_picture(path, max(size)), size)
+def read_image(path: Path, size: tuple[int, int], stretch: bool = True) -> np.ndarray:
+    """uint8 RGB, resized to `size`, (height, width)."""
+    return resized(read_picture(path, max(size), stretch), size)
 
 
-def read_picture(path: Path, longest_needed: int) -> Image.Image:
-    """The image in RGB, upright, and with any transparency over white."""
+def read_picture(path: Path, longest_needed: int, stretch: bool = True) -> Image.Image:
+    """The image in RGB, upright, and with any transparency over white.
+
+    With `stretch`, a deep image that uses little of its range is spread over all eight bits.
+    """
     with _opened(path) as image:
         image.draft(None, (4 * longest_needed,) * 2)  # A large JPEG decodes faster at a fraction.
-        ImageOps.exif_transpose(image, in_place=True)
-        return _as_rgb(image)
+        levels = _deep_levels(image, path) if stretch or image.mode[0] in "IF" else None
+        image.load()
+        picture = image if levels is None else Image.fromarray(_eight_bits(levels, stretch))
+        # Pillow's `exif_transpose` also rewrites the other tags, and fails on odd ones.
+        turn = UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _as_rgb(picture if turn is None else picture.transpose(turn))
 
 
 def resized(image: Image.Image, size: tuple[int, int]) -> np.ndarray:
@@ -96,7 +100,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         f"{path} has more than {MOST_PIXELS:,} pixels. Crop it or scale it down."
     )
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that lies on its side.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise too_large
             yield image
@@ -108,15 +113,47 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(
             f"Cannot read the image {path}: it is damaged, or not one of {', '.join(FORMATS)}."
         ) from None
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, struct.error) as error:
         raise InputError(f"Cannot read the image {path}: {error}") from None
 
 
+def _deep_levels(image: Any, path: Path) -> np.ndarray | None:
+    """The pixels of an image that has more than eight bits a channel, and is not yet loaded."""
+    if image.mode[0] in "IF":
+        return np.asarray(image)
+    if image.mode != "RGB" or not any(";16" in str(tile.args) for tile in image.tile):
+        return None
+    # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
+    swapped = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
+    low: Any
+    with _opened(path) as low:
+        modes = [(tile.args,) if isinstance(tile.args, str) else tile.args for tile in low.tile]
+        if not all(mode[0] in swapped for mode in modes):
+            return None
+        low.tile = [
+            tile._replace(args=(swapped[mode[0]], *mode[1:]))
+            for tile, mode in zip(low.tile, modes, strict=True)
+        ]
+        return np.asarray(image, np.uint16) << 8 | np.asarray(low)
+
+
+def _eight_bits(levels: np.ndarray, stretch: bool) -> np.ndarray:
+    """Pillow's own conversion clips at 255. Full scale is 1 for floats, and else 65,535."""
+    is_float = levels.dtype.kind == "f"
+    shares = levels.astype(np.float32) * (255 if is_float else 1 / 257)
+    known = shares[np.isfinite(shares)]
+    low, high = (known.min(), known.max()) if known.size else (0, 0)
+    # A 12-bit, 14-bit or thermal image leaves most of the scale unused, or lies outside it.
+    fills_the_scale = low > -16 and 64 < high < 272 and high - low > 32
+    was_eight_bits = not is_float and not (levels % 257).any()
+    if stretch and high > low and not fills_the_scale and not was_eight_bits:
+        shares = (shares - low) * (255 / (high - low))
+    elif levels.ndim == 3:
+        return (levels >> 8).astype(np.uint8)
+    return np.rint(np.nan_to_num(shares)).clip(0, 255).astype(np.uint8)
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        # Pillow's own conversion clips these at 255.
-        levels = np.asarray(image, np.float32) * (255 if image.mode == "F" else 1 / 257)
-        image = Image.fromarray(np.rint(levels).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -1,6 +1,7 @@
 """Recognise what a path holds, and read it."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,26 +10,83 @@ import numpy as np
 
 from kljax.data.arrays import read_arrays
 from kljax.data.benchmarks import read_benchmark
-from kljax.data.dataset import ROLES, Dataset, roles
+from kljax.data.dataset import Dataset
+from kljax.data.folders import read_folder
 from kljax.data.images import image_files, is_image
+from kljax.data.roles import Expected, spelling
 from kljax.data.sources import find_source
 from kljax.errors import InputError
 from kljax.labels import joined
 from kljax.runtime.files import PathLike
 
 Data = Dataset | PathLike
+Roles = Mapping[str, str] | None
+
+TABLES = (".csv", ".tsv", ".txt", ".data")
+log = logging.getLogger("kljax")
 
 
-def load_data(data: Data, *, multiple_query: bool = False, width: int | None = None) -> Dataset:
-    """Read a benchmark's folder, a folder of classes, a flat folder, an image, a manifest or
-    a table of features. No image is opened yet.
+def load_data(
+    data: Data, *, roles: Roles = None, multiple_query: bool = False, width: int | None = None
+) -> Dataset:
+    """Read a benchmark's folder, a tree of images, one image, a manifest, or features.
 
-    `multiple_query` makes each of Market-1501's queries a set of images. `width` is the length
-    of a vector, where it is known.
+    No image is opened yet.
+
+    Args:
+        data: the path. A `Dataset` is given back as it is.
+        roles: for columns or arrays whose names do not say what they are, such as
+            `{"Cultivar": "id", "plot": "ignore"}`. The roles are id, camera, split, set, path,
+            name, feature and ignore.
+        multiple_query: make each of Market-1501's queries a set of images.
+        width: the length of a vector, where it is known.
+
+    >>> load_data(load_digits()).describe()
+    '1797 samples, 10 classes, no cameras, 64 features'
     """
-    if isinstance(data, Dataset):
+    return read(data, Expected(roles or {}, width), multiple_query)
+
+
+def read(data: Data, expected: Expected, multiple_query: bool = False) -> Dataset:
+    """`load_data`, for a caller that knows more. It logs what it has read."""
+    if not isinstance(data, Dataset):
+        path, data = data, _read_path(Path(data), expected, multiple_query)
+        log.info("read %s: %s", path, data.describe())
+    return data
+
+
+def read_together(
+    sources: Data | Sequence[Data], expected: Expected, role: str = "query"
+) -> Dataset:
+    """Several sources as one. A source with a split gives its samples for `role`."""
+    if isinstance(sources, str) or not isinstance(sources, Sequence):
+        sources = [sources]
+    if len(sources) == 1:
+        return _for_role(read(sources[0], expected), role)
+    parts = [
+        _for_role(one if isinstance(one, Dataset) else _read_path(Path(one), expected), role)
+        for one in sources
+    ]
+    data = _joined([in_column_order(part, parts[0].columns) for part in parts])
+    log.info("read %d sources: %s", len(parts), data.describe())
+    return data
+
+
+def in_column_order(data: Dataset, columns: tuple[str, ...] | None) -> Dataset:
+    """The features with these names, whatever their case. Without a name in common, all of them."""
+    if not columns or not data.columns or columns == data.columns or data.features is None:
         return data
-    path = Path(data)
+    places = {spelling(name): place for place, name in enumerate(data.columns)}
+    places |= {name: place for place, name in enumerate(data.columns)}
+    order = [places.get(name, places.get(spelling(name))) for name in columns]
+    if set(order) == {None}:
+        return data
+    if None in order:
+        raise InputError(f"{data.name} lacks the column {columns[order.index(None)]!r}.")
+    return replace(data, features=data.features[:, np.array(order)], columns=columns)
+
+
+def _read_path(path: Path, expected: Expected, multiple_query: bool = False) -> Dataset:
     if not path.exists():
         raise InputError(f"There is no {path}.{_advice(path)}")
     if path.is_dir() and (benchmark := read_benchmark(path, multiple_query)):
@@ -36,45 +94,50 @@ def load_data(data: Data, *, multiple_query: bool = False, width: int | None = N
     if multiple_query:
         raise InputError("Multiple queries are Market-1501's. For other data, give a `set` column.")
     if path.is_dir():
-        return _read_folder(path)
+        if not (paths := image_files(path)):
+            raise InputError(f"{path} holds no images.{_advice(path)}")
+        return read_folder(path, paths, expected)
     if path.suffix.lower() in (".npz", ".npy", ".mat"):
-        return read_arrays(path, width)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return read_arrays(path, expected)
+    if path.suffix.lower() in TABLES:
         from kljax.data.tables import read_table  # Its CSV reader takes a while to import.
 
-        return read_table(path)
+        return read_table(path, expected)
     if is_image(path):
         return Dataset(path.name, np.array([str(path)]), paths=np.array([path], object))
     raise InputError(f"Cannot read {path}: it is not an image, or a .csv, .npz, .npy or .mat file.")
 
 
-def load_queries(queries: Data | Sequence[Data], width: int | None = None) -> Dataset:
-    """Several sources as one. A source with a split gives its queries."""
-    sources = (
-        [queries] if isinstance(queries, str) or not isinstance(queries, Sequence) else queries
-    )
-    first, *others = parts = [load_data(source, width=width).part("query") for source in sources]
-    if not others:
-        return first
+def _for_role(data: Dataset, role: str) -> Dataset:
+    """New classes are a split's queries if it has a part of that name, and else its training."""
+    if role == "enrol":
+        role = "query" if np.any(data.split == "query") else "train"
+    return data.part(role)
 
+
+def _joined(parts: list[Dataset]) -> Dataset:
     def kind(part: Dataset) -> tuple:
-        return part.features is None or part.features.shape[1], part.columns, part.extracted_as
+        return part.features is None or part.features.shape[1], (part.extracted_as or ())[:2]
 
-    if any(kind(part) != kind(first) for part in others):
+    if not parts or any(kind(part) != kind(parts[0]) for part in parts):
         raise InputError("The queries must be all images, or all tables with the same features.")
+    if any(part.sets is not None for part in parts):
+        # Each source numbers its own tracks.
+        parts = [
+            replace(part, sets=np.strings.add(f"{n}:", part.set_names()))
+            for n, part in enumerate(parts, 1)
+        ]
 
     def whole(field: str) -> Any:
         values = [getattr(part, field) for part in parts]
         if any(value is None for value in values):
             return None
-        return (
-            np.concatenate(values) if field in ("paths", "images", "features") else joined(*values)
-        )
+        is_content = field in ("paths", "images", "features")
+        return np.concatenate(values) if is_content else joined(*values)
 
     fields = ("names", "ids", "cameras", "sets", "paths", "images", "features")
-    return replace(
-        first, name="The queries", split=None, **{field: whole(field) for field in fields}
-    )
+    whole_fields = {field: whole(field) for field in fields}
+    return replace(parts[0], name="The queries", split=None, sightings=None, **whole_fields)
 
 
 def load_digits() -> Dataset:
@@ -88,32 +151,6 @@ def load_digits() -> Dataset:
     return Dataset(
         "Digits", names, digits.target, images=images, features=digits.data.astype(np.float32)
     )
-
-
-def _read_folder(folder: Path) -> Dataset:
-    paths = image_files(folder)
-    if not paths:
-        raise InputError(f"{folder} holds no images.{_advice(folder)}")
-    steps = [path.parts[len(folder.parts) :] for path in paths]
-    # An archive often unpacks into one folder more.
-    while all(len(parts) > 2 and parts[0] == steps[0][0] for parts in steps):
-        steps = [parts[1:] for parts in steps]
-    data = Dataset(
-        folder.resolve().name, np.array(list(map(str, paths))), paths=np.array(paths, object)
-    )
-    if all(len(parts) == 1 for parts in steps):
-        return data
-    if loose := [path for path, parts in zip(paths, steps, strict=True) if len(parts) == 1]:
-        return replace(data, name=f"{folder}, with {loose[0].name} outside its class folders,")
-    tops = np.array([parts[0] for parts in steps])
-    if all(len(parts) > 2 for parts in steps) and set(np.strings.lower(tops)) <= {
-        *ROLES,
-        "test",
-        "val",
-    }:
-        ids = np.array([parts[1] for parts in steps])
-        return replace(data, ids=ids, split=roles(tops, f"{folder} is split by its subfolders"))
-    return replace(data, ids=tops)
 
 
 def _advice(path: Path) -> str:

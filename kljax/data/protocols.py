@@ -2,22 +2,27 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from kljax.data.dataset import ROLES, Dataset
+from kljax.data.copies import appearance, sightings_of
+from kljax.data.dataset import PARTS_FOR, Dataset
 from kljax.errors import InputError
 from kljax.labels import encode, places_within
 from kljax.runtime.files import PathLike, write_text
+from kljax.sightings import fingerprints, first_rows
 
+ROLES = tuple(PARTS_FOR)
 PROTOCOLS = ("official", "disjoint", "closed-set")
 
 
 @dataclass(frozen=True)
 class Split:
-    """Row indices. With an empty gallery, the queries are ranked against the class means."""
+    """Row indices. With an empty gallery, the queries are ranked against the class means, or
+    against each other if none of their classes is in training."""
 
     train: np.ndarray
     query: np.ndarray
@@ -25,7 +30,9 @@ class Split:
 
 
 def default_protocol(data: Dataset) -> str:
-    return data.protocol if data.split is None else "official"
+    if data.split is None or not len(data.rows_for("query")):
+        return data.protocol
+    return "official" if len(data.rows_for("train")) else "disjoint"
 
 
 def make_splits(
@@ -35,55 +42,119 @@ def make_splits(
     seed: int = 0,
     probes: int | None = None,
 ) -> list[Split]:
-    """The trials of a protocol. `official` has one.
+    """The trials of a protocol. Sets, copies and near copies stay on one side of each.
 
-    `probes` is how many samples of each class `closed-set` holds out, instead of half.
+    Args:
+        data: labelled samples.
+        protocol: "official", which has one trial, "disjoint" or "closed-set". By default, the
+            data's own.
+        trials, seed: how many random splits to draw, and their seed.
+        probes: how many sightings of each class `closed-set` holds out, instead of half.
+
+    >>> from kljax import load_digits
+    >>> [len(split.query) for split in make_splits(load_digits(), trials=2, probes=5)]
+    [50, 50]
     """
-    protocol = protocol or default_protocol(data)
-    if protocol not in PROTOCOLS:
-        raise InputError(f"Unknown protocol {protocol!r}. Choose from {', '.join(PROTOCOLS)}.")
-    if trials < 1 or seed < 0 or (probes is not None and probes < 1):
-        raise InputError("`trials` and `probes` must be at least 1, and `seed` at least 0.")
-    if probes is not None and protocol != "closed-set":
-        raise InputError(f"`probes` belongs to the closed-set protocol, not to {protocol}.")
-    if protocol == "official":
-        if data.split is None:
-            raise InputError(f"{data.name} has no official split. Use disjoint or closed-set.")
-        for role in ROLES:
-            data.part(role)
-        return [Split(*(np.flatnonzero(data.split == role) for role in ROLES))]
+    return Splitter(data).draw(protocol, trials, seed, probes)
 
-    # Data with a split keeps its test part, and any distractors there, out of other protocols.
-    rows = np.arange(len(data)) if data.split is None else np.flatnonzero(data.split == "train")
-    classes = encode(data.labels[rows])
-    cameras = None if data.cameras is None else encode(data.cameras[rows])
-    # Samples of one set, such as a track, are near copies and must not straddle a split.
-    sets = (
-        np.arange(len(rows))
-        if data.sets is None
-        else encode(classes * len(data) + encode(data.sets[rows]))
-    )
-    firsts = np.unique(sets, return_index=True)[1]
-    splits = []
-    for trial in range(trials):
-        rng = np.random.default_rng([seed, trial])
+
+class Splitter:
+    """Draws trials, or checks given ones, so that nothing of a test sample is in training."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.classes = data, encode(data.labels)
+        self.left_out = 0  # The most training samples that `separated` took from one trial.
+
+    @cached_property
+    def sightings(self) -> np.ndarray:
+        return sightings_of(self.data, self._appearance)
+
+    @cached_property
+    def _appearance(self) -> np.ndarray:
+        return appearance(self.data)
+
+    @cached_property
+    def _fingerprints(self) -> np.ndarray:
+        return fingerprints(self._appearance)
+
+    def separated(self, split: Split) -> Split:
+        """Without the training samples that share a sighting with a test sample, or that are a
+        test identity's sample under another id."""
+        test = np.append(split.query, split.gallery)
+        leaks = np.isin(self.sightings[split.train], self.sightings[test])
+        if len(unseen := test[~np.isin(self.classes[test], self.classes[split.train])]):
+            leaks |= np.isin(self._fingerprints[split.train], self._fingerprints[unseen])
+        if leaks.all():
+            raise InputError(
+                f"Every training sample of {self.data.name} is a copy of a test sample, or is in "
+                "the same set as one. Split it so that each set lies on one side."
+            )
+        self.left_out = max(self.left_out, int(leaks.sum()))
+        return replace(split, train=split.train[~leaks])
+
+    def draw(self, protocol: str | None, trials: int, seed: int, probes: int | None) -> list[Split]:
+        data = self.data
+        protocol = protocol or default_protocol(data)
+        if protocol not in PROTOCOLS:
+            raise InputError(f"Unknown protocol {protocol!r}. Choose from {', '.join(PROTOCOLS)}.")
+        if trials < 1 or seed < 0 or (probes is not None and probes < 1):
+            raise InputError("`trials` and `probes` must be at least 1, and `seed` at least 0.")
+        if probes is not None and protocol != "closed-set":
+            raise InputError(f"`probes` belongs to the closed-set protocol, not to {protocol}.")
+        if protocol == "official":
+            if data.split is None:
+                raise InputError(f"{data.name} has no official split. Use disjoint or closed-set.")
+            for role in ("train", "query"):
+                data.part(role)
+            return [self.separated(Split(*map(data.rows_for, ROLES)))]
+        rngs = (np.random.default_rng([seed, trial]) for trial in range(trials))
+        return [self.separated(self._random(protocol, probes, rng)) for rng in rngs]
+
+    def _random(self, protocol: str, probes: int | None, rng: np.random.Generator) -> Split:
+        data, (train, query, gallery) = self.data, map(self.data.rows_for, ROLES)
+        if protocol == "disjoint" and not len(train) and len(query) and len(gallery):
+            return _half_of_the_queried(self.classes, query, gallery, rng)
+        # Data with a split keeps its test part, and any distractors there, out of other protocols.
+        rows = train if len(train) else np.arange(len(data))
+        groups = encode(self.sightings[rows])
+        firsts = rows[first_rows(groups)]
+        classes = encode(self.classes[firsts])
         if protocol == "disjoint":
-            parts = _disjoint(classes[firsts], None if cameras is None else cameras[firsts], rng)
+            parts = _disjoint(
+                classes, None if data.cameras is None else encode(data.cameras[firsts]), rng
+            )
         else:
-            parts = _closed_set(classes[firsts], probes, rng)
-        splits.append(Split(*(rows[part[sets]] for part in parts)))
-    return splits
+            parts = _closed_set(classes, probes, rng)
+        if not parts[1].any():
+            raise InputError(
+                f"No class of {data.name} has a sample left to query with. Copies, near copies "
+                "and sets count as one sample."
+            )
+        return Split(*(rows[part[groups]] for part in parts))
+
+
+def _training_half(count: int, rng: np.random.Generator) -> np.ndarray:
+    if count < 4:
+        raise InputError(
+            f"The disjoint protocol needs at least 4 identities, and there are {count}."
+        )
+    return rng.permutation(count) < count // 2
+
+
+def _half_of_the_queried(
+    classes: np.ndarray, query: np.ndarray, gallery: np.ndarray, rng: np.random.Generator
+) -> Split:
+    """For queries and a gallery with nothing to train on. Distractors stay in the gallery."""
+    queried = np.unique(classes[query])
+    trains = np.isin(classes, queried[_training_half(len(queried), rng)])
+    both = np.union1d(query, gallery)
+    return Split(both[trains[both]], query[~trains[query]], gallery[~trains[gallery]])
 
 
 def _disjoint(
     classes: np.ndarray, cameras: np.ndarray | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, ...]:
-    count = classes.max(initial=0) + 1
-    if count < 4:
-        raise InputError(
-            f"The disjoint protocol needs at least 4 identities, and there are {count}."
-        )
-    train = (rng.permutation(count) < count // 2)[classes]
+    train = _training_half(classes.max(initial=0) + 1, rng)[classes]
     turns = rng.random(len(classes))
     if cameras is not None and cameras.max() == 1:
         turns += cameras
@@ -98,7 +169,8 @@ def _closed_set(
     kept = (counts + 1) // 2 if probes is None else np.maximum(counts - probes, 1)
     if kept.max(initial=0) < 2:
         raise InputError(
-            "The closed-set protocol would leave every class a single training sample. "
+            "The closed-set protocol would leave every class a single training sample "
+            "(copies, near copies and sets count as one). "
             "Use --protocol disjoint, which tests on other identities."
         )
     train = places_within(classes, rng.random(len(classes))) < kept[classes]
@@ -138,6 +210,13 @@ def read_splits(path: PathLike, data: Dataset) -> tuple[str, list[Split]]:
             )
         if len(np.unique(rows := np.concatenate([train, query, gallery]))) < len(rows):
             raise InputError(f"{path}, trial {number}: a row is listed twice.")
+        tested = data.labels[np.append(query, gallery).astype(int)]
+        shared = np.intersect1d(data.labels[train], tested)
+        if saved.get("protocol") == "disjoint" and len(shared):
+            raise InputError(
+                f"{path} says that it is disjoint, but trial {number} both trains and tests on the "
+                f"identity {shared[0]}. Mend the trial, or take `protocol` out of the file."
+            )
     if not trials:
         raise InputError(f"{path} holds no trials.")
     return str(saved.get("protocol") or "custom"), [

@@ -1,199 +1,227 @@
-"""CSV manifests and feature tables, as spreadsheets save them."""
+"""Manifests and feature tables: which column does what."""
 
-import csv
-import io
 import re
-import unicodedata
+from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
-import polars as pl
 
-from kljax.data.dataset import Dataset, roles
+from kljax.data.dataset import Dataset
+from kljax.data.images import has_image_suffix
+from kljax.data.roles import (
+    USUAL_NAMES,
+    Expected,
+    account,
+    ambiguous,
+    as_parts,
+    checked_labels,
+    listed,
+    part_named,
+    plain,
+    spelling,
+    the_one,
+    usual_role,
+)
+from kljax.data.sheets import Sheet, is_number, read_sheet
 from kljax.errors import InputError
 
-SEPARATORS = ",;\t|"
-# Columns that describe a row. They are never features, under any of these names.
-LABELS = {
-    "id": ("id", "ids"),
-    "camera": ("camera", "cameras", "cam", "camid", "cameraid"),
-    "split": ("split",),
-    "set": ("set", "sets", "track"),
-    "path": ("path", "paths"),
-    "name": ("name", "names"),
-}
-ROW_NUMBERS = ("", "unnamed0", "index", "row", "no")
+COUNTERS = ("", "index", "idx", "row", "no", "time")  # Features, unless they only count the rows.
 SUMMARIES = ("total", "totals", "sum", "grandtotal", "subtotal", "average")
-TITLE_LINES = 20
-LINE = "\0line"
+GIVEN, UNNAMED = -1, len(USUAL_NAMES)  # Ranks, before and after those of the usual names.
+
+# For each role, the columns that could have it, each with its rank. "text" holds the rest.
+Claims = dict[str, dict[int, int]]
 
 
-def read_table(path: Path) -> Dataset:
-    """A manifest if the table has a `path` column, and otherwise a table of features."""
-    table = _cells(path)
-    labels = {role: _labels(table, role, path) for role in LABELS if role in table.columns}
-    ids, names = labels.get("id"), labels.get("name", labels.get("path"))
-    if ids is not None and _plain(ids[-1]) in SUMMARIES and np.count_nonzero(ids == ids[-1]) == 1:
-        raise InputError(
-            f"{path}, line {table[LINE][-1]}: {ids[-1]} looks like a summary row. Remove it."
-        )
+def read_table(path: Path, expected: Expected) -> Dataset:
+    """A manifest if a column names image files, and otherwise a table of features."""
+    sheet = read_sheet(path, expected)
+    claims = _claims(sheet, expected)
+    _settle_files(sheet, claims)
+    _settle_ids(sheet, claims, expected)
+    columns, labels = {}, {}
+    for role in ("id", "camera", "split", "set", "path", "name"):
+        excusable = [InputError] if role == "id" and not expected.needs_ids else []
+        if claims.get(role):
+            with suppress(*excusable):
+                column = _best(sheet, role, claims[role])
+                labels[role], columns[role] = _labels(sheet, column, role), column
+
+    features = [] if "path" in labels else list(claims.get("feature", {}))
+    used = {role: sheet.headings[column] for role, column in columns.items()}
+    if features:
+        used["features"] = listed(names := tuple(sheet.headings[column] for column in features))
+    unused = {n for own in claims.values() for n in own} - {*columns.values(), *features}
+    numbered = np.array([f"{path.name}:{row}" for row in range(len(sheet.rows))])
     data = Dataset(
         path.name,
-        np.array([f"{path.name}:{row}" for row in range(len(table))]) if names is None else names,
-        ids,
+        labels.get("name", labels.get("path", numbered)),
+        labels.get("id"),
         labels.get("camera"),
-        roles(labels["split"], str(path)) if "split" in labels else None,
+        labels.get("split"),
         labels.get("set"),
+        origin=account(used, [sheet.headings[n] or "row numbers" for n in sorted(unused)]),
     )
     if "path" in labels:
-        return replace(data, paths=_image_paths(labels["path"], table[LINE], path))
-    # A column without a single digit holds remarks.
-    others = table.drop(LINE, *labels)
-    numeric = others.select(pl.all().str.contains(r"(?i)\d|^[-+]?(nan|inf)|^#").any())
-    columns = [column.name for column in numeric if column[0]]
-    if not columns:
+        return replace(data, paths=_image_paths(sheet, labels["path"]))
+    if not features:
         raise InputError(f"{path} has neither a `path` column nor columns of numbers.")
-    return replace(data, features=_numbers(table, columns, path), columns=tuple(columns))
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.casefold())
-
-
-def _role(heading: str) -> str | None:
-    return next((role for role, names in LABELS.items() if _plain(heading) in names), None)
-
-
-def _header(lines: list[str]) -> tuple[int, str, list[str]]:
-    """The header's line, the separator and the headings. A title may stand above them."""
-    rows = [
-        max(
-            (
-                (number, mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True)))
-                for mark in SEPARATORS
-            ),
-            key=lambda row: len(row[2]),
-        )
-        for number, line in enumerate(lines)
-        if line.strip(SEPARATORS + " ") and not line.startswith("sep=")
-    ]
-    labelled = [row for row in rows if {"id", "path"} & set(map(_role, row[2]))]
-    return (labelled or rows)[0]
-
-
-def _cells(path: Path) -> pl.DataFrame:
-    """The non-empty rows as trimmed text, with known columns renamed."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-    if "\0" in text or not text.strip(SEPARATORS + " \n"):
-        raise InputError(f"{path} is empty, or is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    lines = text.split("\n", TITLE_LINES)
-    start, separator, headings = _header(lines[:TITLE_LINES])
-    body = "\n".join(lines[start + 1 :])
-    # One column more than the header shows any row that is too long.
-    schema = {str(index): pl.String for index in range(len(headings) + 1)}
-    try:
-        source = io.BytesIO((separator * len(headings) + "\n" + body).encode())
-        table = pl.read_csv(
-            source, has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True
-        )
-    except pl.exceptions.PolarsError:
-        raise InputError(f"{path} is not a well-formed table: check its quotation marks.") from None
-    table = table.select(pl.all().str.strip_chars().replace("", None))
-    table = table.with_row_index(LINE, start + 1).filter(
-        pl.any_horizontal(pl.exclude(LINE).is_not_null())
-    )
-    if table.is_empty():
-        raise InputError(f"{path} has no rows below its header.")
-    return _named(table, headings, path)
-
-
-def _named(table: pl.DataFrame, headings: list[str], path: Path) -> pl.DataFrame:
-    counting = [str(number) for number in range(len(table) + 1)]
-    names = {}
-    for index, heading in enumerate([*headings, ""]):
-        column, name = table[str(index)], _role(heading) or heading.strip()
-        if column.null_count() == len(table) and name not in ("id", "path"):
-            continue
-        if (
-            _plain(name) in ROW_NUMBERS
-            and index < len(headings)
-            and (index == 0 or column.to_list() in (counting[:-1], counting[1:]))
-        ):
-            continue
-        if not name:
-            line = table[LINE].filter(column.is_not_null())[0]
-            raise InputError(f"{path}, line {line}: column {index + 1} has a value but no heading.")
-        if name in names:
-            raise InputError(f"{path} has two columns called {name!r}.")
-        names[name] = column
-    if any(re.fullmatch(r"-?\d*[.,]\d+(e.*)?", name) for name in names) and "id" not in names:
-        raise InputError(f"{path} starts with numbers. Its first line must name the columns.")
-    return pl.DataFrame({**names, LINE: table[LINE]})
-
-
-def _labels(table: pl.DataFrame, role: str, path: Path) -> np.ndarray:
-    column = table[role]
-    if role in ("set", "name"):
-        column = column.fill_null("line " + table[LINE].cast(pl.String))
-    if column.has_nulls():
-        raise InputError(
-            f"{path}, line {table[LINE].filter(column.is_null())[0]}: the {role} is empty."
-        )
-    if (repeats := column.str.to_lowercase() == role).any() and role in ("id", "path"):
-        raise InputError(f"{path}, line {table[LINE].filter(repeats)[0]}: the header is repeated.")
-    if role == "id" and (rounded := column.str.contains(r"^\d[.,]\d+E\+\d+$")).any():
-        raise InputError(
-            f"{path}, line {table[LINE].filter(rounded)[0]}: the id {column.filter(rounded)[0]} "
-            "was rounded by a spreadsheet. Format the column as text and save it again."
-        )
-    if role != "path" and column.str.contains(r"^-?\d+[.,]0+$").all():
-        column = column.str.replace(r"[.,]0+$", "")  # Whole numbers that were saved as floats.
-    values = column.to_list()
-    return np.array(
-        values if role == "path" else [unicodedata.normalize("NFC", value) for value in values]
+    return replace(
+        data, features=sheet.numbers(features), columns=names if sheet.has_header else None
     )
 
 
-def _image_paths(texts: np.ndarray, lines: pl.Series, manifest: Path) -> np.ndarray:
-    paths = [manifest.parent / text.replace("\\", "/") for text in texts]
-    for path, line in zip(paths, lines, strict=True):
+def _claims(sheet: Sheet, expected: Expected) -> Claims:
+    given = expected.given_roles(list(filter(None, sheet.headings)), sheet.path)
+    wanted, present = set(map(spelling, expected.columns or ())), set(map(spelling, sheet.headings))
+    # A table that has all of a model's features gives those and no others.
+    wanted = wanted if wanted <= present else set()
+    claims: Claims = {}
+    seen = set()
+    for column, heading in enumerate(sheet.headings):
+        is_needed = spelling(heading) in wanted or plain(heading) in ("id", "path")
+        if not (is_needed or sheet.samples[column] or any(sheet.text(column))):
+            continue
+        if not heading and column:
+            place = sheet.place(int((sheet.text(column) != "").argmax()))
+            raise InputError(f"{place}: column {column + 1} has a value but no heading.")
+        key = plain(heading) if usual_role(heading) else heading
+        if key in seen:
+            raise InputError(f"{sheet.path} has two columns called {heading!r}.")
+        seen.add(key)
+        if heading in given or spelling(heading) in wanted:
+            rank, role = GIVEN, given.get(heading, "feature")
+        else:
+            rank, role = _likely_role(sheet, column)
+            role = "ignore" if role == "feature" and wanted else role
+        claims.setdefault(role, {})[column] = rank
+    return claims
+
+
+def _likely_role(sheet: Sheet, column: int) -> tuple[int, str]:
+    """By its name, where its cells agree: `target` or `index` can also be a measurement."""
+    heading, cells = sheet.headings[column], sheet.samples[column]
+    rank, role = usual_role(heading) or (UNNAMED, None)
+    if role in ("set", None) and cells and all(part_named(plain(cell)) for cell in cells):
+        return rank, "split"
+    if role is None and cells and all(map(has_image_suffix, cells)):
+        return rank, "path"
+    if not any(map(is_number, cells)):
+        return rank, role or "text"
+    has_fractions = any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+    if role and (plain(heading) == role or role == "ignore" or not has_fractions):
+        return rank, role
+    if plain(heading) in COUNTERS and (not heading or _counts_rows(sheet.text(column), heading)):
+        return rank, "ignore"
+    return rank, "feature"
+
+
+def _counts_rows(cells: np.ndarray, heading: str) -> bool:
+    """Distinct whole numbers, or times that never go back."""
+    with suppress(ValueError):
+        values = np.strings.replace(cells, ",", ".").astype(float)
+        if plain(heading) == "time":
+            return bool(np.all(np.diff(values) >= 0))
+        return not (values % 1).any() and len(np.unique(values)) == len(values)
+    return False
+
+
+def _settle_files(sheet: Sheet, claims: Claims) -> None:
+    """Beside columns of numbers, file names may only say where the numbers came from."""
+    files = claims.get("path", {})
+    for column, rank in list(files.items()):
+        heading, cells = sheet.headings[column], sheet.samples[column]
+        if rank == GIVEN or plain(heading) in ("path", "paths"):
+            return
+        if not sheet.has_header and len(claims.get("feature", ())) < 3:
+            claims.setdefault("id", dict.fromkeys(claims.pop("feature", ()), UNNAMED))
+        features = claims.get("feature", {})
+        if features or all(map(is_number, cells)):
+            is_image = any(
+                has_image_suffix(cell) and _found(sheet.path.parent, cell).is_file()
+                for cell in cells[:1]
+            )
+            if is_image and GIVEN not in features.values():
+                raise InputError(
+                    f"{sheet.path} has both images and columns of numbers. To use the images, give "
+                    f"--column {heading}=path. To use the numbers, give --column {heading}=name."
+                )
+            claims.setdefault("name", {})[column] = files.pop(column) + UNNAMED + column
+
+
+def _settle_ids(sheet: Sheet, claims: Claims, expected: Expected) -> None:
+    """Without an id, the only text that repeats is one. An id that never repeats may be none."""
+
+    def repeats(column: int) -> bool:
+        cells = sheet.text(column)
+        return all(cells) and len(np.unique(cells)) < len(cells)
+
+    ids, texts = claims.setdefault("id", {}), [*claims.get("text", ())]
+    if not ids:
+        repeating = list(filter(repeats, texts)) or list(filter(repeats, claims.get("name", ())))
+        if len(repeating) == 1 or (len(texts) == 1 and "path" in claims and not sheet.has_header):
+            ids[(repeating or texts)[0]] = UNNAMED
+        return
+    first = min(ids, key=ids.__getitem__)
+    if ids[first] != GIVEN and expected.needs_ids and not repeats(first):
+        is_numbered = all(map(is_number, sheet.samples[first]))
+        rivals = [
+            n for n in [*ids, *texts * is_numbered] if repeats(n) and len(set(sheet.samples[n])) > 1
+        ]
+        if rivals:
+            names = [sheet.headings[column] for column in (first, *rivals)]
+            raise ambiguous("id", names, f"{sheet.path} has no {names[0]!r} twice")
+
+
+def _best(sheet: Sheet, role: str, ranks: dict[int, int]) -> int:
+    tied = {sheet.headings[n]: n for n, rank in ranks.items() if rank == min(ranks.values())}
+    if len(tied) > 1 and role == "path":
+        raise ambiguous(role, list(tied), sheet.path)
+    return tied[the_one(role, {name: sheet.text(n) for name, n in tied.items()}, sheet.path)]
+
+
+def _labels(sheet: Sheet, column: int, role: str) -> np.ndarray:
+    cells, heading = sheet.text(column), sheet.headings[column]
+    if role in ("id", "path") and (repeats := np.strings.lower(cells) == heading.lower()).any():
+        raise InputError(f"{sheet.place(repeats.argmax())}: the header is repeated.")
+    if role == "split":
+        return as_parts(cells, sheet.path)
+    labels = checked_labels(cells, role, sheet.place)
+    if role == "path":
+        return cells
+    distinct, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    for label, row in zip(distinct, firsts, strict=True) if role == "id" else ():
+        if re.fullmatch(r"\d[.,]\d+E\+\d+", label):
+            raise InputError(
+                f"{sheet.place(row)}: the id {label} was rounded by a spreadsheet. "
+                "Format the column as text and save it again."
+            )
+        if row == len(labels) - 1 and plain(label) in SUMMARIES:
+            raise InputError(f"{sheet.place(row)}: {label} looks like a summary row. Remove it.")
+    if all(re.fullmatch(r"-?\d+[.,]\d+(e\+\d\d)?", label) for label in distinct):
+        numbers = [Decimal(label.replace(",", ".")) for label in distinct]
+        if all(number == int(number) for number in numbers):  # Whole numbers, saved as floats.
+            return np.array([str(int(number)) for number in numbers])[codes]
+    return labels
+
+
+def _image_paths(sheet: Sheet, texts: np.ndarray) -> np.ndarray:
+    paths = [_found(sheet.path.parent, text) for text in texts]
+    for row, path in enumerate(paths):
         if not path.is_file():
             raise InputError(
-                f"{manifest}, line {line}: there is no file {path}. "
-                "Paths are relative to the manifest."
+                f"{sheet.place(row)}: there is no file {path}. Paths are relative to the manifest."
             )
     return np.array(paths, object)
 
 
-def _numbers(table: pl.DataFrame, columns: list[str], path: Path) -> np.ndarray:
-    def parsed(cells: pl.DataFrame) -> np.ndarray:
-        return cells.cast(pl.Float64, strict=False).to_numpy(order="c")
-
-    cells = table[columns]
-    values = parsed(cells)
-    if not np.isfinite(values).all() and _has_decimal_commas(cells):
-        values = parsed(cells.select(pl.all().str.replace(",", ".", literal=True)))
-    if not np.isfinite(values).all():
-        row, column = map(int, np.argwhere(~np.isfinite(values))[0])
-        cell = cells[row, column]
-        fault = "the cell is empty" if cell is None else f"{cell!r} is not a plain finite number"
-        raise InputError(
-            f"{path}, line {table[LINE][row]}, column {columns[column]!r}: {fault}. Features must "
-            "be numbers with one kind of decimal mark throughout, and no thousands separators."
-        )
-    return values
-
-
-def _has_decimal_commas(cells: pl.DataFrame) -> bool:
-    """Whether commas must be decimal marks: no cell has a point, and some cannot be thousands."""
-
-    def anywhere(test: pl.Expr) -> bool:
-        return bool(cells.select(pl.any_horizontal(test).any()).item())
-
-    thousands = pl.all().str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+$")
-    commas = pl.all().str.contains(",", literal=True)
-    return not anywhere(pl.all().str.contains(".", literal=True)) and anywhere(commas & ~thousands)
+def _found(folder: Path, text: str) -> Path:
+    """The file that a cell names, in whichever Unicode form the disk has it."""
+    text = text.replace("\\", "/")
+    if text.isascii():
+        return folder / text
+    paths = [folder / form for form in (text, normalize("NFC", text), normalize("NFD", text))]
+    return next(filter(Path.exists, paths), paths[0])

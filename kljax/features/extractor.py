@@ -48,6 +48,7 @@ class Extractor:
 
     `features` is "fused", the recommended set, or descriptors joined by commas. After a name,
     "+root" takes the square root and "+mirror" averages with the mirror image's descriptor.
+    `stretch` says whether 12-bit and thermal image files are spread over the eight bits.
 
     >>> Extractor("lomo,elf+root+mirror").blocks
     [26960, 2688]
@@ -55,6 +56,7 @@ class Extractor:
 
     features: str = FUSED
     size: tuple[int, int] = PERSON_SIZE
+    stretch: bool = True
 
     def __post_init__(self) -> None:
         for name, *steps in self._parts:

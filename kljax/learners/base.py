@@ -20,6 +20,7 @@ from kljax.learners.settings import check_pca
 from kljax.learners.space import Space, fix_signs, reduce
 from kljax.retrieval.distances import Gallery
 from kljax.retrieval.scoring import distance_blocks
+from kljax.runtime.arrays import dense, within_range
 from kljax.runtime.interrupts import interruptible
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import product, project, working_dtype
@@ -41,16 +42,24 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
     pca: float | None
     components_: np.ndarray | None
     _learns_from_singletons: ClassVar[bool] = False
-    __metadata_request__fit: ClassVar = {"cameras": True}
+    __metadata_request__fit: ClassVar = {"cameras": True, "sets": True}
 
     @interruptible
-    def fit(self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        cameras: ArrayLike | None = None,
+        sets: ArrayLike | None = None,
+    ) -> Self:
         """Learn from rows `X` with labels `y` of any kind.
 
         With `cameras`, learners that are defined on pairs use only pairs that cross cameras.
+        Rows of one class and one of `sets`, such as a track, stay together when settings are
+        validated. Copies and near copies do so unmarked.
         """
         self._start_afresh()
-        samples, classes, _ = self._samples(X, y, cameras, reset=True)
+        samples, classes, _ = self._samples(X, y, cameras, sets, reset=True)
         if (
             classes.dtype.kind == "f"
             and len(classes) == len(samples.rows) > 1
@@ -126,11 +135,15 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
 
     @available_if(lambda self: self._is_euclidean())
     def fit_transform(
-        self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        cameras: ArrayLike | None = None,
+        sets: ArrayLike | None = None,
     ) -> np.ndarray:
-        return self.fit(X, y, cameras).embed(X)
+        return self.fit(X, y, cameras, sets).embed(X)
 
-    __metadata_request__fit_transform: ClassVar = {"cameras": True}
+    __metadata_request__fit_transform: ClassVar = {"cameras": True, "sets": True}
 
     @available_if(lambda self: self._is_quadratic())
     def get_mahalanobis_matrix(self) -> np.ndarray:
@@ -214,14 +227,20 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
     def _rows(self, X: ArrayLike, reset: bool) -> np.ndarray:
         try:
             with np.errstate(over="ignore", invalid="ignore"):
-                return validate_data(self, X, reset=reset, dtype=FLOATS)
+                rows = validate_data(self, dense(X), reset=reset, dtype=FLOATS)
         except ValueError as error:
             # After its first line, scikit-learn's message about NaN advertises other estimators.
             text = str(error)
             raise InputError(text.splitlines()[0] if "contains NaN" in text else text) from None
+        return within_range(rows)
 
     def _samples(
-        self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None, reset: bool
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        cameras: ArrayLike | None,
+        sets: ArrayLike | None,
+        reset: bool,
     ) -> tuple[Samples, np.ndarray, np.ndarray | None]:
         """The checked samples, then the labels that their class and camera codes stand for."""
         if y is None:
@@ -230,10 +249,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
         labels = np.asarray(y)
         labels = column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
         classes, codes = np.unique(as_labels(labels, "y", len(rows)), return_inverse=True)
+        tracks = None if sets is None else encode(as_labels(sets, "sets", len(rows)))
         if cameras is None:
-            return Samples(rows, codes), classes, None
+            return Samples(rows, codes, None, tracks), classes, None
         names, views = np.unique(as_labels(cameras, "cameras", len(rows)), return_inverse=True)
-        return Samples(rows, codes, views), classes, names
+        return Samples(rows, codes, views, tracks), classes, names
 
     def _pair_rows(
         self, A: ArrayLike, B: ArrayLike, same: ArrayLike
@@ -261,5 +281,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
 
     def __sklearn_tags__(self) -> Tags:
         tags: Any = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags = TransformerTags() if self._is_euclidean() else None
         return tags

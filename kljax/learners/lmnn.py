@@ -54,7 +54,7 @@ class LMNN(MetricLearner):
         pulls = squared_norms(rows - rows[targets[:, 0]])[targets[:, 0] >= 0]
         scale = float(pulls.mean() or squared_norms(rows).mean() or 1) ** -0.5
         problem = (rows * scale, samples.classes, targets, float(self.push))
-        width, freedom = rows.shape[1], len(rows) - len(samples.counts)
+        width, freedom = rows.shape[1], max(samples.without_copies().degrees_of_freedom, 1)
         rule = float(np.clip(2 * width / freedom - 0.2, 0, 1))
         self.shrinkage_ = rule if is_auto(self.shrinkage) else float(self.shrinkage)
         # At this scale a target's mean variance is 1 / width.

@@ -1,6 +1,7 @@
 """The fit that every closed-form learner shares: rows, then moments, then a ridge, then a solve."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -65,7 +66,12 @@ class MomentLearner(MetricLearner):
 
     def _fit_in(self, space: Space, samples: Samples) -> None:
         moments = self._moments(samples)
-        self._finish(space, moments, self._folds(samples) if self._has_auto_settings() else [])
+        if not self._has_auto_settings():
+            self._finish(space, moments, [])
+            return
+        distinct = samples.without_copies()
+        moments = replace(moments, copies=len(samples.rows) - len(distinct.rows))
+        self._finish(space, moments, self._folds(distinct))
 
     def _finish(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
         self._set_ridge_for(space, moments, folds)
@@ -96,7 +102,9 @@ class MomentLearner(MetricLearner):
 
     def _set_ridge_for(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
         spread = float(np.var(moments.classes.means, axis=0).mean())
-        self._set_ridge(moments.within(), spread, moments.degrees_of_freedom, space, folds)
+        self._set_ridge(
+            moments.within(), spread, moments.degrees_of_freedom - moments.copies, space, folds
+        )
 
     def _set_ridge(
         self,
@@ -166,14 +174,17 @@ class MomentLearner(MetricLearner):
 
         At fixed settings the result equals `fit` on the same rows; "auto" settings follow their
         rules, as nothing can be held out. Each class must arrive whole, except for
-        `KLDiscriminant`. `classes` is scikit-learn's argument, and is not needed.
+        `KLDiscriminant`. `classes` is scikit-learn's argument, and is not needed. It may also
+        come third, as it does there.
         """
+        if cameras is not None and _lists_the_classes(cameras, y):
+            cameras = None
         self._absorb(self._part_moments(X, y, cameras))
         return self
 
     def _part_moments(self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None) -> Moments:
         self._check_settings()
-        samples, labels, views = self._samples(X, y, cameras, reset=self._stream is None)
+        samples, labels, views = self._samples(X, y, cameras, None, reset=self._stream is None)
         width = samples.rows.shape[1]
         self._dtype = working_dtype(samples.rows)
         require_memory(
@@ -201,3 +212,9 @@ class MomentLearner(MetricLearner):
             moments = moments.along(axes)
         self._finish(space, moments, [])
         self.classes_ = moments.classes.labels
+
+
+def _lists_the_classes(values: ArrayLike, y: ArrayLike) -> bool:
+    """Were these cameras, each row would have its own, which is the same as having none."""
+    listed = np.ravel(values).tolist()
+    return len(set(listed)) == len(listed) and set(np.ravel(y).tolist()) <= set(listed)

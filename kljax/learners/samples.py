@@ -11,15 +11,17 @@ from kljax.errors import InputError
 from kljax.runtime import blocks
 from kljax.runtime.blocks import row_blocks
 from kljax.runtime.products import scatter, working_dtype
+from kljax.sightings import first_rows, sightings, with_sets
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Rows, with classes and cameras as codes from 0. Every class code has a row."""
+    """Rows, with classes, cameras and sets as codes from 0. Every class code has a row."""
 
     rows: np.ndarray
     classes: np.ndarray
     cameras: np.ndarray | None = None
+    sets: np.ndarray | None = None
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -38,8 +40,25 @@ class Samples:
 
     def subset(self, chosen: np.ndarray) -> "Samples":
         classes = np.unique(self.classes[chosen], return_inverse=True)[1]
-        cameras = None if self.cameras is None else self.cameras[chosen]
-        return Samples(self.rows[chosen], classes, cameras)
+        others = (None if codes is None else codes[chosen] for codes in (self.cameras, self.sets))
+        return Samples(self.rows[chosen], classes, *others)
+
+    def without_copies(self) -> "Samples":
+        """One row for each group of near copies, which would make any setting look well founded.
+
+        The sets become whole sightings, for validation to keep together.
+        """
+        copies = sightings(self.rows, self.classes)
+        whole = (
+            self
+            if self.sets is None
+            else replace(self, sets=with_sets(copies, self.classes, self.sets))
+        )
+        return whole if copies.max() + 1 == len(copies) else whole.subset(first_rows(copies))
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return len(self.rows) - len(self.counts)
 
 
 def check_learnable(counts: np.ndarray, singletons_suffice: bool = False) -> None:

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from kljax.labels import as_labels, encode
 from kljax.retrieval.scoring import Relevance, distance_blocks, score_blocks
+from kljax.runtime.arrays import as_numbers
+from kljax.sightings import sightings
 
 
 class RetrievalScorer:
-    """The mAP of each test row as a query against all the other test rows.
+    """The mAP of each test row as a query against the other test rows, less its own copies.
 
     Use it with `GroupKFold`, so that no test identity was in training. It applies the camera rule
     when scikit-learn's metadata routing is enabled, which is how cameras reach a scorer.
@@ -24,10 +26,10 @@ class RetrievalScorer:
             X = estimator[:-1].transform(X) if len(estimator) > 1 else X
             estimator = estimator[-1]
         embedded = estimator.embed(X)
-        # With a camera of its own, each row is left out of its own ranking.
-        views = np.arange(len(embedded)) if cameras is None else cameras
+        rows = as_numbers(X)
+        seen = sightings(rows, encode(as_labels(y, "y", len(rows))))
         blocks = distance_blocks(estimator.distances_to(embedded), embedded, len(embedded))
-        return score_blocks(blocks, Relevance(y, y, views, views)).mean_ap
+        return score_blocks(blocks, Relevance(y, y, cameras, cameras, (seen, seen))).mean_ap
 
     def get_metadata_routing(self) -> MetadataRequest:
         request = MetadataRequest(owner="retrieval_scorer")

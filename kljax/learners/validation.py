@@ -1,7 +1,8 @@
 """Choose settings on held-out training data.
 
-Whole identities are held out where there are many, and samples where classes are few. The folds
-depend on the labels and on distances alone, never on the order of the rows or on their scale.
+Whole identities are held out where there are many, and samples where classes are few. A set is
+never divided, nor matched with itself. The folds depend on the labels and on distances alone,
+never on the order of the rows or on their scale.
 """
 
 from collections.abc import Sequence
@@ -13,8 +14,9 @@ import numpy as np
 from kljax.labels import encode, places_within
 from kljax.learners.samples import Samples, group_means
 from kljax.retrieval.distances import squared_distances, squared_norms
-from kljax.retrieval.scoring import evaluate
+from kljax.retrieval.scoring import Relevance, score_blocks
 from kljax.runtime.blocks import row_blocks
+from kljax.sightings import first_rows
 
 Candidate = TypeVar("Candidate")
 
@@ -32,6 +34,7 @@ class Fold:
     held_out: np.ndarray
     classes: np.ndarray
     cameras: np.ndarray | None  # None where rows are ranked against class means, not each other.
+    sets: np.ndarray  # Codes from 0.
 
     def precisions(self, embedded: np.ndarray, signs: np.ndarray | None = None) -> np.ndarray:
         """The average precision of each held-out row, or 0 if it has no match."""
@@ -41,20 +44,27 @@ class Fold:
         return self._precisions(self._distances(added) - self._distances(taken))
 
     def _distances(self, embedded: np.ndarray) -> np.ndarray:
-        """From each held-out row to the others, or to the means of the others in each class."""
+        """From each held-out row to the others, or to each class's mean without the row's set."""
         if self.cameras is not None:
             return squared_distances(embedded, embedded)
-        distances = squared_distances(embedded, group_means(embedded, self.classes))
-        sizes = np.bincount(self.classes)[self.classes]
-        distances[np.arange(len(sizes)), self.classes] *= (sizes / np.maximum(sizes - 1, 1)) ** 2
+        means = group_means(embedded, self.classes)
+        distances = squared_distances(embedded, means)
+        sizes, own = (np.bincount(codes)[codes, None] for codes in (self.classes, self.sets))
+        inside = group_means(embedded, self.sets)[self.sets]
+        rest = (sizes * means[self.classes] - own * inside) / np.maximum(sizes - own, 1)
+        alone = (sizes == own)[:, 0]
+        distances[np.arange(len(rest)), self.classes] = np.where(
+            alone, 0, squared_norms(embedded - rest)
+        )
         return distances
 
     def _precisions(self, distances: np.ndarray) -> np.ndarray:
         if self.cameras is None:
-            scores = evaluate(distances, self.classes, np.arange(distances.shape[1]))
+            relevance = Relevance(self.classes, np.arange(distances.shape[1]))
         else:
-            scores = evaluate(distances, self.classes, self.classes, self.cameras, self.cameras)
-        return np.nan_to_num(scores.average_precisions)
+            ids, cameras, sets = self.classes, self.cameras, self.sets
+            relevance = Relevance(ids, ids, cameras, cameras, (sets, sets))
+        return np.nan_to_num(score_blocks([distances], relevance).average_precisions)
 
 
 def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]:
@@ -79,8 +89,12 @@ def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]
     thinned = places * sizes[classes] // counts[classes]
     kept = thinned != (places - 1) * sizes[classes] // counts[classes]
     sample = samples if kept.sum() == len(samples.rows) else samples.subset(rows[kept])
-    dealt = np.argsort(turn)[classes] if by_identity else thinned + shuffled[classes]
-    return sample, _folds(sample, dealt[kept] % FOLDS, by_identity)
+    classes, turns = classes[kept], thinned[kept]
+    if sample.sets is not None:
+        sets = encode(sample.sets)
+        turns = places_within(classes[first_rows(sets)], turns[first_rows(sets)])[sets]
+    dealt = np.argsort(turn)[classes] if by_identity else turns + shuffled[classes]
+    return sample, _folds(sample, dealt % FOLDS, by_identity)
 
 
 def choose(
@@ -116,19 +130,22 @@ def _folds(sample: Samples, dealt: np.ndarray, by_identity: bool) -> list[Fold]:
         train, held_out = np.flatnonzero(dealt != index), np.flatnonzero(dealt == index)
         classes = encode(sample.classes[held_out])
         sizes = np.bincount(sample.classes[train], minlength=1)
-        queries = np.count_nonzero(np.bincount(classes)[classes] > 1)
+        sets = encode(held_out if sample.sets is None else sample.sets[held_out])
+        owners = classes[first_rows(sets)]
+        queries = np.count_nonzero(np.bincount(owners)[owners] > 1)
         if queries >= FEWEST_QUERIES and np.count_nonzero(sizes) > 1 and sizes.max() > 1:
-            cameras = _ranking_cameras(sample, held_out) if by_identity else None
-            folds.append(Fold(train, held_out, classes, cameras))
+            cameras = _ranking_cameras(sample, held_out, sets) if by_identity else None
+            folds.append(Fold(train, held_out, classes, cameras, sets))
         if sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
             break
     return folds
 
 
-def _ranking_cameras(sample: Samples, held_out: np.ndarray) -> np.ndarray:
-    """The cameras if they leave a match. Otherwise one for each row, so that none finds itself."""
+def _ranking_cameras(sample: Samples, held_out: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """The cameras if they leave a match in another set. Otherwise one for each set."""
     if sample.cameras is not None:
-        classes, cameras = sample.classes[held_out], sample.cameras[held_out]
+        rows = held_out[first_rows(sets)]
+        classes, cameras = sample.classes[rows], sample.cameras[rows]
         if len(np.unique([classes, cameras], axis=1).T) > len(np.unique(classes)):
-            return cameras
-    return held_out
+            return sample.cameras[held_out]
+    return sets

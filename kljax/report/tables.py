@@ -10,7 +10,7 @@ import numpy as np
 
 from kljax.runtime.files import PathLike, write_text
 from kljax.text import printable
-from kljax.workflows.matcher import Matcher
+from kljax.workflows.matcher import UNKNOWN, Matcher
 from kljax.workflows.matching import Classification
 from kljax.workflows.methods import chosen_settings, method_name
 from kljax.workflows.ranking import Matches
@@ -19,7 +19,6 @@ from kljax.workflows.results import MethodResult, Results
 Rows = Sequence[Sequence[Any]]
 
 RANKS = (1, 5, 10, 20)
-UNKNOWN = "unknown"
 
 
 def score_rows(results: Results) -> Rows:

@@ -6,13 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kljax.errors import InputError
+from kljax.runtime.arrays import as_numbers, within_range
 from kljax.runtime.blocks import in_threads, row_blocks, slices
 from kljax.runtime.products import product, working_dtype
 
 
 def as_vectors(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Two tables of numbers with equally long rows, or an error that says what is wrong."""
-    a, b = np.asarray(queries), np.asarray(gallery)
+    """Two tables of numbers with equally long rows, or an error that says what is wrong.
+
+    A lone query may be a vector.
+    """
+    a, b = as_numbers(queries), within_range(as_numbers(gallery))
+    a = a[None] if a.ndim == 1 else a
     for name, table in (("queries", a), ("gallery", b)):
         if table.ndim != 2 or table.dtype.kind not in "fiub":
             raise InputError(

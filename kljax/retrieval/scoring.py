@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from kljax.errors import InputError
 from kljax.labels import as_labels, encode_together
 from kljax.retrieval.distances import Gallery, as_vectors
+from kljax.runtime.arrays import as_numbers
 from kljax.runtime.blocks import in_threads, row_blocks
 from kljax.runtime.products import working_dtype
 
@@ -51,8 +52,9 @@ class Scores:
 class Relevance:
     """Which gallery items count for each query. It refuses labels that leave nothing to find.
 
-    An item of the query's identity is a match, unless it is also from the query's camera: then it
-    is left out of the ranking.
+    An item of the query's identity is a match, unless it is also from the query's camera, or from
+    its sighting: then it is left out of the ranking. `sightings` has the queries' codes, and then
+    the gallery's.
     """
 
     def __init__(
@@ -61,6 +63,7 @@ class Relevance:
         gallery_ids: ArrayLike,
         query_cameras: ArrayLike | None = None,
         gallery_cameras: ArrayLike | None = None,
+        sightings: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         queries, gallery = encode_together(
             as_labels(query_ids, "query_ids"), as_labels(gallery_ids, "gallery_ids")
@@ -72,20 +75,29 @@ class Relevance:
         if not self._counts.any():
             raise InputError("No query's id occurs in the gallery, so there is nothing to score.")
 
-        if query_cameras is None and gallery_cameras is None:
-            self._cameras = np.zeros(len(queries), int), np.ones(len(gallery), int)
-            return
-        if query_cameras is None or gallery_cameras is None:
+        self._exclusions: list[tuple[np.ndarray, np.ndarray]] = []
+        if (query_cameras is None) != (gallery_cameras is None):
             raise InputError("Give cameras for both the queries and the gallery, or for neither.")
-        self._cameras = encode_together(
-            as_labels(query_cameras, "query_cameras", len(queries)),
-            as_labels(gallery_cameras, "gallery_cameras", len(gallery)),
-        )
-        if not any(self.of(rows)[1].any() for rows in row_blocks(self.shape)):
-            raise InputError(
+        if query_cameras is not None and gallery_cameras is not None:
+            self._exclude(
+                encode_together(
+                    as_labels(query_cameras, "query_cameras", len(queries)),
+                    as_labels(gallery_cameras, "gallery_cameras", len(gallery)),
+                ),
                 "The same-camera rule removed every match: each query's matches are all from its "
-                "own camera. To turn the rule off, leave the cameras out, or pass --no-cameras."
+                "own camera. To turn the rule off, leave the cameras out, or pass --no-cameras.",
             )
+        if sightings is not None:
+            self._exclude(
+                sightings,
+                "Every match in the gallery is the query itself, a copy of it, or in its set, so "
+                "there is nothing to score.",
+            )
+
+    def _exclude(self, codes: tuple[np.ndarray, np.ndarray], complaint: str) -> None:
+        self._exclusions.append(codes)
+        if not any(self.of(rows)[1].any() for rows in row_blocks(self.shape)):
+            raise InputError(complaint)
 
     def of(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For these queries: the columns of their identity, padded; which match; how many."""
@@ -93,8 +105,10 @@ class Relevance:
         places = np.arange(max(counts.max(), 1))
         # Padding repeats a query's last column, so that writing to it twice is harmless.
         columns = self._by_identity[self._starts[rows, None] + np.minimum(places, counts - 1)]
-        other_camera = self._cameras[1][columns] != self._cameras[0][rows, None]
-        return columns, other_camera & (places < counts), counts[:, 0]
+        is_match = places < counts
+        for queries, gallery in self._exclusions:
+            is_match &= gallery[columns] != queries[rows, None]
+        return columns, is_match, counts[:, 0]
 
 
 def evaluate(
@@ -116,7 +130,7 @@ def evaluate(
     Scores(rank 1 1.0000, non-interpolated mAP 0.8333, mINP 0.6667, 1 queries scored, 0 skipped)
     """
     relevance = Relevance(query_ids, gallery_ids, query_cameras, gallery_cameras)
-    matrix = np.asarray(distances)
+    matrix = as_numbers(distances)
     _check_shape(matrix.shape, relevance)
     return score_blocks([matrix], relevance, ap_rule, max_rank)
 

@@ -81,9 +81,10 @@ class Calibration:
         nearest = np.sort(self.nearest_fitted)
         # The 1 is the next stranger, who is as likely as any of these to be the nearest.
         allowed = int((1 - clear_of_one**self.fitted_classes) * (len(nearest) + 1))
-        return float(nearest[max(allowed - 1, 0)]), _low_quantile(
-            self.to_enrolled, 1 - clear_of_one
-        )
+        threshold = float(nearest[max(allowed - 1, 0)])
+        if not len(self.to_enrolled):  # No two classes were held out together.
+            return threshold, threshold
+        return threshold, _low_quantile(self.to_enrolled, 1 - clear_of_one)
 
 
 def _low_quantile(record: np.ndarray, share: float) -> float:

@@ -8,12 +8,12 @@ from itertools import chain
 import numpy as np
 
 from kljax.data.dataset import Dataset
-from kljax.data.loading import Data, load_data, load_digits
-from kljax.data.protocols import Split, default_protocol, make_splits, read_splits, write_splits
+from kljax.data.loading import Data, Roles, load_data, load_digits
+from kljax.data.protocols import Split, Splitter, default_protocol, read_splits, write_splits
 from kljax.features import Extractor
 from kljax.learners.base import MetricLearner
 from kljax.retrieval.scoring import APRule, check_ap_rule
-from kljax.runtime.files import PathLike
+from kljax.runtime.files import PathLike, check_writable
 from kljax.runtime.progress import progress_bar
 from kljax.workflows.extraction import Size, extractor_for, vectors_of
 from kljax.workflows.matcher import Embedded, Matcher
@@ -41,29 +41,35 @@ def benchmark(
     rerank: bool = False,
     ap_rule: APRule = "non-interpolated",
     examples: bool = False,
+    roles: Roles = None,
 ) -> Results:
     """Fit each method on each trial's training samples alone, and rank the trial's queries.
 
     `methods` are names as on the command line, or learners. `rerank` adds a re-ranked result after
-    each plain one. `examples` keeps the first trial's rankings, which a report shows.
+    each plain one. `examples` keeps the first trial's rankings, which a report shows. `roles` is as
+    for `load_data`, and the settings of the splits as for `make_splits`.
     """
     check_ap_rule(ap_rule)
     methods = [methods] if isinstance(methods, str | MetricLearner) else methods
     for learner in map(make_learner, methods):
         if rerank:
             check_rerankable(learner)
-    data = load_data(data, multiple_query=multiple_query)
+    check_writable(save_splits, [data])
+    data = load_data(data, roles=roles, multiple_query=multiple_query)
     data = data if cameras else replace(data, cameras=None)
     extractor = extractor_for(data, features, size)
+    splitter = Splitter(data)
     if splits is None:
         protocol = protocol or default_protocol(data)
-        rounds = make_splits(data, protocol, trials, seed, probes)
+        rounds = splitter.draw(protocol, trials, seed, probes)
     else:
         protocol, rounds = read_splits(splits, data)
+        rounds = list(map(splitter.separated, rounds))
+    data = replace(data, sightings=splitter.sightings)
     labels_only = replace(data, features=None)
     for split in rounds:
-        if len(split.gallery):
-            relevance_of(labels_only[split.query], labels_only[split.gallery])
+        if len(gallery := _gallery_rows(data, split)):
+            relevance_of(labels_only[split.query], labels_only[gallery])
     if save_splits is not None:
         write_splits(save_splits, data, protocol, rounds)
     if len(rounds) > 1:
@@ -82,7 +88,8 @@ def benchmark(
                     result.seconds.append(seconds)
                 advance(1)
     seeded = splits is None and protocol != "official"
-    return Results(data.name, protocol, list(chain(*results)), seed if seeded else None)
+    outcome = Results(data.name, protocol, list(chain(*results)), seed if seeded else None)
+    return replace(outcome, copies_left_out=splitter.left_out)
 
 
 def demo(trials: int = 5, examples: bool = False) -> Results:
@@ -113,7 +120,14 @@ def _fit_all(
     return fitted
 
 
+def _gallery_rows(data: Dataset, split: Split) -> np.ndarray:
+    """Queries of classes that were not in training have only each other to find."""
+    if len(split.gallery) or np.isin(data.labels[split.query], data.labels[split.train]).any():
+        return split.gallery
+    return split.query
+
+
 def _gallery(matcher: Matcher, data: Dataset, split: Split) -> Embedded:
-    if len(split.gallery):
-        return matcher.embed(data[split.gallery])
+    if len(rows := _gallery_rows(data, split)):
+        return matcher.embed(data[rows])
     return matcher.classes(replace(data, features=None)[split.train])

@@ -8,13 +8,16 @@ from kljax.data.dataset import Dataset
 from kljax.errors import InputError
 from kljax.labels import encode, places_within
 from kljax.retrieval.verification import Calibration, open_set_rate, verification_roc
+from kljax.runtime.blocks import row_blocks
 from kljax.runtime.progress import progress_bar
-from kljax.workflows.matcher import Matcher
+from kljax.sightings import first_rows, sightings, with_sets
+from kljax.workflows.matcher import Matcher, check_class_names
 from kljax.workflows.methods import chosen_settings, make_learner
 
 FOLDS = 5
 ENOUGH_STRANGERS = 1000
-MOST_ENROLLED_PAIRS = 100_000
+MOST_PAIRS = 100_000  # That a fold records, of each kind.
+PAIRS_AT_ONCE = 2**22
 
 
 def check_calibration(data: Dataset, false_accept: float) -> None:
@@ -27,14 +30,15 @@ def check_calibration(data: Dataset, false_accept: float) -> None:
         raise InputError(
             f"A threshold needs at least {FOLDS} classes, to hold some out. There are {classes}."
         )
-    if "unknown" in data.labels.astype(str):
+    check_class_names(data.labels)
+    _check_enough(len(data), "samples", false_accept)
+
+
+def _check_enough(count: int, what: str, false_accept: float) -> None:
+    if (count + 1) * false_accept < 1:
         raise InputError(
-            "A class is called 'unknown', which is the answer for strangers. Rename it."
-        )
-    if (len(data) + 1) * false_accept < 1:
-        raise InputError(
-            f"{len(data)} samples cannot show a false-accept rate of {false_accept}. "
-            f"Raise it to {1 / len(data):.2g} or more, or add samples."
+            f"{count} {what} cannot show a false-accept rate of {false_accept}. "
+            f"Raise it to {1 / count:.2g} or more, or add samples."
         )
 
 
@@ -42,25 +46,27 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
     """A copy with a threshold, and with its error rates on held-out samples.
 
     Each fold refits at the matcher's own settings, without a fifth of the identities and without
-    one sample of each of the rest.
+    one sighting of each of the rest. Of several copies, only one is a query.
     """
     classes, rng = encode(data.labels), np.random.default_rng(0)
     folds = (rng.permutation(classes.max() + 1) % FOLDS)[classes]
+    copies = sightings(np.asarray(data.features), classes)
+    groups = with_sets(copies, classes, data.set_codes())
+    owners = classes[first_rows(groups)]
+    is_distinct = np.isin(np.arange(len(data)), first_rows(copies))
+    _check_enough(int(is_distinct.sum()), "samples, without their copies,", false_accept)
     settings = chosen_settings(matcher.learner)
     records: list[dict[str, np.ndarray]] = []
     with progress_bar("Calibrating", FOLDS) as advance:
         for fold in range(FOLDS):
             stranger = folds == fold
-            probe = (
-                ~stranger
-                & (places_within(classes, rng.random(len(classes))) == 0)
-                & (np.bincount(classes)[classes] > 2)
-            )
+            is_first = places_within(owners, rng.random(len(owners))) == 0
+            probe = ~stranger & (is_first & (np.bincount(owners)[owners] > 2))[groups]
             learner = make_learner(matcher.learner).set_params(**settings)
             model = Matcher.fitted(learner, data[~stranger & ~probe], matcher.extractor)
             records.append(
-                _strangers(model, data[stranger], rng)
-                | (_probes(model, data[probe]) if probe.any() else {})
+                _strangers(model, data[stranger & is_distinct], rng)
+                | (_probes(model, data[probe & is_distinct]) if probe.any() else {})
             )
             advance(1)
             if sum(len(record["nearest"]) for record in records) >= max(
@@ -90,26 +96,34 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
 def _strangers(model: Matcher, data: Dataset, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Distances from unknown queries to the fitted classes, and to each other's as if enrolled."""
     learner, rows = model.learner, model.embed(replace(data, sets=None)).rows
-    fitted = learner.distances_to(model.classes().rows)(rows)
-    others = learner.distances_to(learner.pool(rows, data.labels))(rows)
-    others = others[encode(data.labels)[:, None] != np.arange(others.shape[1])]
-    enrolled, wrong = (
-        rng.permutation(pairs.ravel())[:MOST_ENROLLED_PAIRS] for pairs in (others, fitted)
-    )
-    return {
-        "nearest": fitted.min(axis=1),
-        "classes": np.array(fitted.shape[1:]),
-        "enrolled": enrolled,
-        "wrong": wrong,
-    }
+    known, own = model.classes().rows, encode(data.labels)
+    to_fitted, to_others = map(learner.distances_to, (known, learner.pool(rows, own)))
+    parts = []
+    for block in row_blocks((len(rows), len(known)), PAIRS_AT_ONCE):
+        fitted, others = to_fitted(rows[block]), to_others(rows[block])
+        others = others[own[block, None] != np.arange(others.shape[1])]
+        share = MOST_PAIRS * len(fitted) // len(rows) + 1
+        some = (
+            pairs if len(pairs) <= share else rng.choice(pairs, share, replace=False)
+            for pairs in (others, fitted.ravel())
+        )
+        parts.append((fitted.min(axis=1), *some))
+    joined = map(np.concatenate, zip(*parts, strict=True))
+    record = dict(zip(("nearest", "enrolled", "wrong"), joined, strict=True))
+    return record | {"classes": np.array([len(known)])}
 
 
 def _probes(model: Matcher, data: Dataset) -> dict[str, np.ndarray]:
     known = model.classes()
-    distances = model.learner.distances_to(known.rows)(model.embed(replace(data, sets=None)).rows)
-    own = np.searchsorted(known.data.labels, data.labels)
-    return {
-        "right": distances[np.arange(len(own)), own],
-        "known": distances.min(axis=1),
-        "correct": distances.argmin(axis=1) == own,
-    }
+    rows = model.embed(replace(data, sets=None)).rows
+    own, to_known = (
+        np.searchsorted(known.data.labels, data.labels),
+        model.learner.distances_to(known.rows),
+    )
+    parts = []
+    for block in row_blocks((len(rows), len(known.rows)), PAIRS_AT_ONCE):
+        distances = to_known(rows[block])
+        right = distances[np.arange(len(distances)), own[block]]
+        parts.append((right, distances.min(axis=1), distances.argmin(axis=1) == own[block]))
+    joined = map(np.concatenate, zip(*parts, strict=True))
+    return dict(zip(("right", "known", "correct"), joined, strict=True))

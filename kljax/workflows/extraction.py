@@ -1,7 +1,7 @@
 """From files to feature vectors: decode on threads, describe in batches, and cache."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from PIL import Image
 from kljax.data.arrays import write_arrays
 from kljax.data.dataset import Dataset
 from kljax.data.images import check_image, read_image, resized
-from kljax.data.loading import Data, load_data
+from kljax.data.loading import Data, Roles, load_data
 from kljax.errors import InputError
 from kljax.features import Extractor
 from kljax.features.extractor import FUSED, PERSON_SIZE
@@ -32,17 +32,20 @@ def extract(
     output: PathLike | None = None,
     features: str | None = None,
     size: Size | None = None,
+    *,
+    roles: Roles = None,
 ) -> Dataset:
-    """The data with its images' features. `output` saves them as .npz, which any command reads."""
-    if output is not None:
-        check_writable(output)
-        if Path(output).suffix.lower() != ".npz":
-            raise InputError(f"Features are saved in NumPy's format, so {output} must end in .npz.")
-    data = load_data(data)
+    """The data with its images' features. `output` saves them as .npz, which any command reads.
+
+    `features` and `size` are as for `Extractor`, and `roles` as for `load_data`.
+    """
+    check_writable(output, [data])
+    if output is not None and Path(output).suffix.lower() != ".npz":
+        raise InputError(f"Features are saved in NumPy's format, so {output} must end in .npz.")
+    data = load_data(data, roles=roles)
     extractor = extractor_for(data, features, size)
     if extractor is not None:
-        made_as = (extractor.features, extractor.size)
-        data = replace(data, features=vectors_of(data, extractor), extracted_as=made_as)
+        data = replace(data, features=vectors_of(data, extractor), extracted_as=astuple(extractor))
     if output is not None:
         write_arrays(data, output)
     return data
@@ -76,10 +79,11 @@ def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iter
     """The data's feature vectors, `rows` at a time."""
     blocks = slices(len(data), rows)
     if data.features is not None:
-        if extractor and data.extracted_as not in (None, (extractor.features, extractor.size)):
+        made_as = data.extracted_as and data.extracted_as[:2]
+        if extractor and made_as not in (None, (extractor.features, extractor.size)):
             raise InputError(
-                f"{data.name} holds features made as {data.extracted_as}, "
-                f"but the model takes {extractor}."
+                f"{data.name} holds features made as {made_as}, "
+                f"but the model takes {extractor.features, extractor.size}."
             )
         yield from (data.features[block] for block in blocks)
     elif extractor is None:
@@ -125,4 +129,5 @@ def _from_files(
 
 
 def _describe(extractor: Extractor, paths: np.ndarray) -> np.ndarray:
-    return extractor(np.stack([read_image(path, extractor.size) for path in paths]))
+    images = [read_image(path, extractor.size, extractor.stretch) for path in paths]
+    return extractor(np.stack(images))

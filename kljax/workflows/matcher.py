@@ -8,16 +8,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kljax.data.dataset import Dataset
+from kljax.data.loading import Roles, in_column_order
+from kljax.data.roles import Expected, as_text
 from kljax.errors import InputError
 from kljax.features import Extractor
 from kljax.labels import encode, joined
 from kljax.learners.base import MetricLearner
 from kljax.learners.discriminant.fusion import Fusion, block_table
+from kljax.retrieval.search import search
 from kljax.retrieval.verification import Calibration
+from kljax.runtime.arrays import as_numbers
 from kljax.runtime.progress import progress_bar
+from kljax.sightings import fingerprints, first_rows
 from kljax.workflows.extraction import vector_blocks, vectors_of
 
 EMBEDDED_AT_ONCE = 4096
+UNKNOWN = "unknown"
+
+
+def check_class_names(labels: np.ndarray) -> None:
+    """For a model with a threshold."""
+    if UNKNOWN in labels.astype(str):
+        raise InputError(
+            f"A class is called {UNKNOWN!r}, which is the answer for strangers. Rename it."
+        )
 
 
 @dataclass(frozen=True)
@@ -26,6 +40,7 @@ class Embedded:
 
     data: Dataset  # The first sample of each entry.
     rows: np.ndarray
+    trained_on: int = 0  # How many of the samples the model was fitted on, if that was asked.
 
 
 @dataclass
@@ -44,6 +59,16 @@ class Matcher:
     calibration: Calibration | None = None
     enrolled: np.ndarray | None = None  # Whether each class was added after the fit.
     validation: dict[str, float] = field(default_factory=dict)
+    training: np.ndarray | None = None  # The training samples' fingerprints.
+
+    @classmethod
+    def around(cls, learner: MetricLearner) -> "Matcher":
+        """For a learner that was fitted by hand. The matcher takes over its columns' names."""
+        if not hasattr(learner, "feature_names_in_"):
+            return cls(learner)
+        unnamed = copy(learner)
+        delattr(unnamed, "feature_names_in_")
+        return cls(unnamed, columns=tuple(learner.feature_names_in_))
 
     @classmethod
     def fitted(
@@ -60,7 +85,8 @@ class Matcher:
             elif learner.get_params()["blocks"] is None:
                 learner.set_params(blocks=blocks)
         with progress_bar(f"Fitting {type(learner).__name__}"):
-            learner.fit(matcher._scaled(vectors), ids, data.cameras)
+            sets = {} if data.sets is None else {"sets": data.set_codes()}
+            learner.fit(matcher._scaled(vectors), ids, data.cameras, **sets)
         return matcher
 
     @property
@@ -77,28 +103,33 @@ class Matcher:
         """The threshold of the classes that the metric was fitted on, if there is one."""
         return None if self.calibration is None else float(self.thresholds[~self._is_enrolled()][0])
 
-    def embed(self, data: Dataset) -> Embedded:
+    def expecting(self, roles: Roles, needs_ids: bool = False) -> Expected:
+        """What a reader should know about data for this model."""
+        return Expected(roles or {}, self.learner.n_features_in_, self.columns, needs_ids)
+
+    def embed(self, data: Dataset, count_trained: bool = False) -> Embedded:
         """Stream the data through the features and the metric."""
-        blocks = vector_blocks(self._in_column_order(data), self.extractor, EMBEDDED_AT_ONCE)
-        rows = np.empty(0)
+        blocks = vector_blocks(
+            in_column_order(data, self.columns), self.extractor, EMBEDDED_AT_ONCE
+        )
+        rows, trained_on = np.empty(0), 0
         with progress_bar("Embedding", len(data)) as advance:
             for start, vectors in zip(range(0, len(data), EMBEDDED_AT_ONCE), blocks, strict=True):
                 part = self.learner.embed(self._scaled(vectors))
                 rows = rows if start else np.empty((len(data), part.shape[1]), part.dtype)
                 rows[start : start + len(part)] = part
+                if count_trained and self.training is not None:
+                    trained_on += int(np.isin(fingerprints(vectors), self.training).sum())
                 advance(len(part))
+        if count_trained:
+            trained_on = max(trained_on, self._in_whole_training_classes(rows, data.labels))
         if data.sets is None:
-            return Embedded(replace(data, features=None), rows)
-        # A track's number often starts again for each person, so the id is part of the set.
-        sets = encode(data.sets) * len(data) + (0 if data.ids is None else encode(data.ids))
-        _, firsts, sets = np.unique(sets, return_index=True, return_inverse=True)
-        order = np.argsort(firsts)
-        entries = replace(
-            data,
-            features=None,
-            names=np.where(np.bincount(sets)[sets] > 1, data.sets.astype(str), data.names),
-        )
-        return Embedded(entries[firsts[order]], self.learner.pool(rows, sets)[order])
+            return Embedded(replace(data, features=None), rows, trained_on)
+        sets = data.set_codes()
+        names = np.where(np.bincount(sets)[sets] > 1, data.set_names(), data.names)
+        order = np.argsort(firsts := first_rows(sets))
+        entries = replace(data, features=None, names=names)[firsts[order]]
+        return Embedded(entries, self.learner.pool(rows, sets)[order], trained_on)
 
     def classes(self, train: Dataset | None = None) -> Embedded:
         """The class means, as a gallery. The training data gives each a picture."""
@@ -111,9 +142,14 @@ class Matcher:
     def with_classes(self, data: Dataset) -> "Matcher":
         """A copy that also knows the classes of `data`. The metric stays as it is."""
         labels, groups = np.unique(data.labels, return_inverse=True)
+        if self.calibration is not None:
+            check_class_names(labels)
         known = self.classes()
         classes = joined(known.data.labels, labels)
-        if (repeated := np.bincount(encode(classes))[encode(classes)] > 1).any():
+        codes = encode(as_text(classes.astype(str)))
+        if (
+            repeated := np.isin(codes, codes[-len(labels) :]) & (np.bincount(codes)[codes] > 1)
+        ).any():
             raise InputError(f"The model already has a class {str(classes[repeated.argmax()])!r}.")
         rows = self.embed(replace(data, sets=None)).rows
         learner, order = copy(self.learner), np.argsort(classes)
@@ -136,29 +172,31 @@ class Matcher:
             np.zeros(len(self.learner.classes_), bool) if self.enrolled is None else self.enrolled
         )
 
-    def _scaled(self, vectors: Any) -> Any:
-        shape, length = np.shape(vectors), getattr(self.learner, "n_features_in_", None)
+    def _scaled(self, vectors: Any) -> np.ndarray:
+        return self.checked(vectors) if self.scales is None else self.checked(vectors) * self.scales
+
+    def checked(self, vectors: Any) -> np.ndarray:
+        """Rows with the model's features. A data frame's columns are taken by name."""
+        if (names := getattr(vectors, "columns", None)) is not None:
+            frame = Dataset(
+                "The table",
+                np.empty(0),
+                features=np.asarray(vectors),
+                columns=tuple(map(str, names)),
+            )
+            vectors = in_column_order(frame, self.columns).features
+        vectors = np.atleast_2d(as_numbers(vectors))
+        shape, length = vectors.shape, getattr(self.learner, "n_features_in_", None)
         if length is not None and shape[1:] != (length,):
             raise InputError(
                 f"The model takes {length} features for each sample, but the data has {shape[-1]}."
             )
-        return vectors if self.scales is None else vectors * self.scales
+        return vectors
 
-    def _in_column_order(self, data: Dataset) -> Dataset:
-        """Line a table's columns up with those of the training table, by name."""
-        ours, theirs = self.columns, data.columns
-        if (
-            not ours
-            or not theirs
-            or ours == theirs
-            or len(ours) != len(theirs)
-            or set(ours).isdisjoint(theirs)
-        ):
-            return data
-        if missing := set(ours) - set(theirs):
-            raise InputError(
-                f"{data.name} lacks the column {min(missing)!r}, which the model was fitted on."
-            )
-        assert data.features is not None
-        place = {name: index for index, name in enumerate(theirs)}
-        return replace(data, features=data.features[:, [place[name] for name in ours]])
+    def _in_whole_training_classes(self, rows: np.ndarray, labels: np.ndarray) -> int:
+        """Without fingerprints, a class's training samples still show by having its very mean."""
+        known = getattr(self.learner, "class_embeddings_", None)
+        if known is None or len(known := known[~self._is_enrolled()]) < 2:
+            return 0
+        distances, _ = search(self.learner.pool(rows, labels), known, 2)
+        return int(np.bincount(encode(labels))[distances[:, 0] < 1e-8 * distances[:, 1]].sum())

@@ -1,26 +1,24 @@
-"""A user's own data: fit a matcher, add classes to it, and classify, search and score with it."""
+"""A user's own data: fit a matcher, add classes to it, and classify and search with it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from kljax.data.dataset import Dataset
-from kljax.data.loading import Data, load_data, load_queries
-from kljax.errors import InputError
+from kljax.data.loading import Data, Roles, load_data, read, read_together
 from kljax.learners.base import MetricLearner
-from kljax.learners.euclidean import Euclidean
-from kljax.retrieval.scoring import APRule, check_ap_rule, distance_blocks
+from kljax.retrieval.scoring import distance_blocks
 from kljax.retrieval.search import check_count, search, smallest
-from kljax.runtime.files import PathLike, check_writable
+from kljax.runtime.files import PathLike, check_writable, editing, is_same_file
+from kljax.sightings import fingerprints
 from kljax.workflows.calibration import calibrated, check_calibration
 from kljax.workflows.extraction import Size, extractor_for, vectors_of
 from kljax.workflows.matcher import Embedded, Matcher
 from kljax.workflows.methods import RECOMMENDED, make_learner
 from kljax.workflows.model_file import load_matcher, save
-from kljax.workflows.ranking import Matches, check_rerankable, relevance_of
-from kljax.workflows.results import Results, method_results
+from kljax.workflows.ranking import Matches
 
 Model = Matcher | MetricLearner | PathLike
 Queries = Data | Sequence[Data]
@@ -45,22 +43,25 @@ def fit(
     size: Size | None = None,
     false_accept: float | None = None,
     cameras: bool = True,
+    roles: Roles = None,
 ) -> Matcher:
     """Learn a matcher from labelled data, or from its `train` part, and save it at `output`.
 
     `false_accept` also sets a threshold, so that `classify` takes about this share of unknown
-    queries for known ones.
+    queries for known ones. `roles` is as for `load_data`.
     """
     learner = make_learner(method)
-    if output is not None:
-        check_writable(output)
-    data = load_data(data).part("train")
+    check_writable(output, [data])
+    data = load_data(data, roles=roles)
+    check_writable(output, _files_of(data))
+    data = data.part("train")
     data = replace(data, ids=data.labels, cameras=data.cameras if cameras else None)
     if false_accept is not None:
         check_calibration(data, false_accept)
     extractor = extractor_for(data, features, size)
-    data = replace(data, features=vectors_of(data, extractor))
+    data = replace(data, features=(vectors := vectors_of(data, extractor)))
     matcher = Matcher.fitted(learner, data, extractor)
+    matcher.training = np.unique(fingerprints(vectors))
     if false_accept is not None:
         matcher = calibrated(matcher, data, false_accept)
     if output is not None:
@@ -69,112 +70,68 @@ def fit(
 
 
 def enrol(
-    model: Model, data: Queries, output: PathLike | None = None, *, label: str | None = None
+    model: Model,
+    data: Queries,
+    output: PathLike | None = None,
+    *,
+    label: str | None = None,
+    roles: Roles = None,
 ) -> Matcher:
-    """Add the classes of `data`, or all of it as the class `label`. The metric stays."""
-    matcher = load_matcher(model)
-    new = load_queries(data, matcher.learner.n_features_in_)
-    matcher = matcher.with_classes(
-        new if label is None else replace(new, ids=np.full(len(new), label))
-    )
-    if output is not None:
-        save(matcher, output)
+    """Add the classes of `data`, or all of it as the class `label`. The metric stays.
+
+    `output` may be the model's own file. Enrolments into one file then take turns.
+    """
+    check_writable(output, data if isinstance(data, list | tuple) else [data])
+    with editing(output) if output is not None and is_same_file(output, model) else nullcontext():
+        matcher = load_matcher(model)
+        new = read_together(data, matcher.expecting(roles, needs_ids=label is None), "enrol")
+        check_writable(output, _files_of(new))
+        if label is not None:
+            new = replace(new, ids=np.full(len(new), label))
+        matcher = matcher.with_classes(new)
+        if output is not None:
+            save(matcher, output)
     return matcher
 
 
-def classify(model: Model, queries: Queries, *, together: bool = False) -> Classification:
+def classify(
+    model: Model, queries: Queries, *, together: bool = False, roles: Roles = None
+) -> Classification:
     """Each query's nearest class. `together` takes all the queries as one set, such as a track."""
     matcher = load_matcher(model)
-    matches = _nearest(matcher, _embedded_queries(matcher, queries, together), matcher.classes(), 1)
+    embedded = _embedded_queries(matcher, queries, together, roles)
+    matches = _nearest(matcher, embedded, matcher.classes(), 1)
     distances, nearest = matches.distances[:, 0], matches.indices[:, 0]
     known = distances < matcher.thresholds[nearest]
     return Classification(matches.queries.names, matches.gallery.labels[nearest], distances, known)
 
 
 def search_gallery(
-    model: Model, queries: Queries, gallery: Data, k: int = 10, *, together: bool = False
+    model: Model,
+    queries: Queries,
+    gallery: Data,
+    k: int = 10,
+    *,
+    together: bool = False,
+    roles: Roles = None,
 ) -> Matches:
     """Each query's `k` nearest entries of a gallery. Neither needs ids."""
     check_count("k", k)
     matcher = load_matcher(model)
-    entries = load_data(gallery, width=matcher.learner.n_features_in_).part("gallery")
-    return _nearest(
-        matcher, _embedded_queries(matcher, queries, together), matcher.embed(entries), k
-    )
+    entries = read(gallery, matcher.expecting(roles)).part("gallery")
+    embedded = _embedded_queries(matcher, queries, together, roles)
+    return _nearest(matcher, embedded, matcher.embed(entries), k)
 
 
-def evaluate_model(
-    query: Data,
-    gallery: Data,
-    model: Model | None = None,
-    *,
-    features: str | None = None,
-    cameras: bool = True,
-    rerank: bool = False,
-    ap_rule: APRule = "non-interpolated",
-) -> Results:
-    """Score labelled queries against a labelled gallery, by a model or by Euclidean distance.
-
-    A query that is also in the gallery is left out of its own ranking.
-    """
-    check_ap_rule(ap_rule)
-    queries, entries = load_data(query).part("query"), load_data(gallery).part("gallery")
-    if not cameras:
-        queries, entries = replace(queries, cameras=None), replace(entries, cameras=None)
-    if (queries.cameras is None) != (entries.cameras is None):
-        raise InputError(
-            "Only one of the queries and the gallery has cameras. Add them, or pass --no-cameras."
-        )
-    if queries.cameras is None:
-        queries, entries = _without_self_matches(queries, entries, _same_source(query, gallery))
-    relevance_of(queries, entries)
-    if model is not None and features is not None:
-        raise InputError("A model brings its own features, so --features does not apply.")
-    matcher = _unlearned(entries, features) if model is None else load_matcher(model)
-    if rerank:
-        check_rerankable(matcher.learner)
-    embedded = matcher.embed(queries), matcher.embed(entries)
-    results = method_results(matcher.learner, matcher.extractor, rerank)
-    for result in results:
-        result.add_trial(matcher.learner, *embedded, ap_rule, examples=True)
-    return Results(queries.name, "given", results)
+def _files_of(data: Dataset) -> Sequence:
+    return () if data.paths is None else list(data.paths)
 
 
-def _same_source(first: Data, second: Data) -> bool:
-    if isinstance(first, Dataset) or isinstance(second, Dataset):
-        return first is second
-    return Path(first).samefile(second)
-
-
-def _without_self_matches(queries: Dataset, gallery: Dataset, same_source: bool) -> list[Dataset]:
-    """Give each sample a camera of its own, so that a query in the gallery cannot find itself."""
-    if queries.paths is not None and gallery.paths is not None:
-        cameras = [
-            np.array([str(path.resolve()) for path in part.files]) for part in (queries, gallery)
-        ]
-    elif same_source and queries.split is None:
-        cameras = [np.arange(len(queries))] * 2
-    else:
-        return [queries, gallery]
-    return [
-        replace(part, cameras=own) for part, own in zip((queries, gallery), cameras, strict=True)
-    ]
-
-
-def _unlearned(data: Dataset, features: str | None) -> Matcher:
-    extractor = extractor_for(data, features, None)
-    like = vectors_of(data[:1], extractor)
-    return Matcher(
-        Euclidean().fit(np.repeat(like, 2, axis=0), [0, 1]), extractor, columns=data.columns
-    )
-
-
-def _embedded_queries(matcher: Matcher, queries: Queries, together: bool) -> Embedded:
-    data = load_queries(queries, matcher.learner.n_features_in_)
+def _embedded_queries(matcher: Matcher, queries: Queries, together: bool, roles: Roles) -> Embedded:
+    data = read_together(queries, matcher.expecting(roles))
     if together:
-        data = replace(
-            data, ids=None, sets=np.full(len(data), f"{data.names[0]} and {len(data) - 1} more")
-        )
+        name = f"{data.names[0]} and {len(data) - 1} more"
+        data = replace(data, ids=None, cameras=None, sets=np.full(len(data), name))
     return matcher.embed(data)
 
 

@@ -33,14 +33,16 @@ def save(model: MetricLearner | Matcher, path: PathLike) -> None:
     fitted = {key: value for key, value in vars(learner).items() if key.endswith("_")}
     parts: dict[str, Any] = {"learner": name, "settings": learner.get_params(), "fitted": fitted}
     if isinstance(model, Matcher):
-        parts["matcher"] = vars(model) | {
+        own = vars(model) | {
             "learner": None,
             "extractor": model.extractor and asdict(model.extractor),
             "calibration": model.calibration and asdict(model.calibration),
         }
+        parts |= {"training": own.pop("training"), "matcher": own}
     tensors: Tensors = {}
     description = {"version": FORMAT_VERSION, **_encode(parts, "", tensors)}
-    with replacing(path) as scratch:
+    description["checksum"] = _checksum(description)
+    with replacing(path, private=True) as scratch:
         try:
             save_file(tensors, scratch, {"kljax": json.dumps(description, sort_keys=True)})
         except SafetensorError as error:
@@ -58,6 +60,8 @@ def load(path: PathLike) -> Any:
                     f"{path} has format version {version}, and this kljax reads up to "
                     f"{FORMAT_VERSION}. Upgrade kljax."
                 )
+            if description.pop("checksum", None) not in (None, _checksum(description)):
+                raise damaged
             return _rebuild(_decode(description, file))
     except FileNotFoundError:
         raise InputError(f"There is no model file {path}.") from None
@@ -70,7 +74,12 @@ def load(path: PathLike) -> Any:
 def load_matcher(model: Matcher | MetricLearner | PathLike) -> Matcher:
     """A `Matcher` from a file, a bare learner, or itself."""
     loaded = model if isinstance(model, Matcher | MetricLearner) else load(model)
-    return loaded if isinstance(loaded, Matcher) else Matcher(loaded)
+    return loaded if isinstance(loaded, Matcher) else Matcher.around(loaded)
+
+
+def _checksum(description: dict[str, Any]) -> int:
+    """Of the description, which in turn holds each tensor's. The first files had none."""
+    return zlib.crc32(json.dumps(description, sort_keys=True).encode())
 
 
 def _rebuild(parts: dict[str, Any]) -> MetricLearner | Matcher:
@@ -86,7 +95,11 @@ def _rebuild(parts: dict[str, Any]) -> MetricLearner | Matcher:
     extractor, calibration = saved["extractor"], saved["calibration"]
     rebuilt = {
         "learner": learner,
-        "extractor": extractor and Extractor(extractor["features"], tuple(extractor["size"])),
+        "extractor": extractor
+        and Extractor(
+            extractor["features"], tuple(extractor["size"]), extractor.get("stretch", False)
+        ),
+        "training": parts.get("training"),
         "calibration": calibration and Calibration(**calibration),
         "columns": saved["columns"] and tuple(saved["columns"]),
     }
@@ -103,7 +116,11 @@ def _encode(value: Any, name: str, tensors: Tensors) -> Any:
         if value.dtype.kind == "f" and not np.isfinite(value).all():
             raise InputError(f"The model's {name} is not finite, so it was not saved.")
         tensors[name] = np.ascontiguousarray(value)
-        return {"tensor": name, "crc32": zlib.crc32(tensors[name].data)}
+        return {
+            "tensor": name,
+            "crc32": zlib.crc32(tensors[name].data),
+            "form": _form(tensors[name]),
+        }
     if isinstance(value, np.ndarray):
         items = value.tolist() if value.dtype.kind in "UO" else value.astype(str).tolist()
         return {"array": _encode(items, name, tensors), "dtype": value.dtype.str}
@@ -120,12 +137,16 @@ def _encode(value: Any, name: str, tensors: Tensors) -> Any:
     return value
 
 
+def _form(tensor: np.ndarray) -> str:
+    return f"{tensor.dtype.name}{list(tensor.shape)}"
+
+
 def _decode(value: Any, file: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "tensor" in value:
         tensor = file.get_tensor(value["tensor"])
-        if zlib.crc32(tensor) != value["crc32"]:
+        if zlib.crc32(tensor) != value["crc32"] or value.get("form") not in (None, _form(tensor)):
             raise ValueError
         return tensor
     if "array" in value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,11 +49,14 @@ class Ranking:
 
 
 def relevance_of(queries: Dataset, gallery: Dataset) -> Relevance:
-    """The camera rule applies where both sides have cameras."""
-    both = queries.cameras is not None and gallery.cameras is not None
-    return Relevance(
-        queries.labels, gallery.labels, *((queries.cameras, gallery.cameras) if both else ())
-    )
+    """The camera rule applies where both sides have cameras, and likewise for sightings."""
+
+    def of_both(field: str) -> Any:
+        pair = getattr(queries, field), getattr(gallery, field)
+        return None if pair[0] is None or pair[1] is None else pair
+
+    cameras = of_both("cameras") or (None, None)
+    return Relevance(queries.labels, gallery.labels, cameras[0], cameras[1], of_both("sightings"))
 
 
 def check_rerankable(learner: MetricLearner) -> None:

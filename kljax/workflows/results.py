@@ -128,6 +128,8 @@ class Results:
     protocol: str
     results: list[MethodResult]
     seed: int | None = None
+    queries_in_training: int = 0  # Samples that the model was fitted on, and then scored on.
+    copies_left_out: int = 0  # Training samples that were left out as copies of test samples.
 
     @property
     def trials(self) -> int:
@@ -142,11 +144,15 @@ class Results:
         skipped = f" ({scores.skipped} without a match, skipped)" if scores.skipped else ""
         trials = f"{self.trials} trials" if self.trials > 1 else "1 trial"
         trials += "" if self.seed is None else f", seed {self.seed}"
+        cautions = {
+            "query samples were in the model's training data": self.queries_in_training,
+            "training samples were left out as copies of test samples": self.copies_left_out,
+        }
         return (
             f"{self.data}: {self.protocol} protocol, {trials}, "
             f"{len(scores.first_ranks)} queries{skipped}, gallery of {self.gallery}, "
             f"features: {self.results[0].features}, {scores.ap_rule} AP"
-        )
+        ) + "".join(f"; {count} {caution}" for caution, count in cautions.items() if count)
 
     def as_dict(self) -> dict[str, Any]:
         scores = self.results[0].rankings[0].scores
@@ -159,6 +165,8 @@ class Results:
             "skipped": scores.skipped,
             "gallery": self.gallery,
             "ap_rule": scores.ap_rule,
+            "queries_in_training": self.queries_in_training,
+            "copies_left_out": self.copies_left_out,
             "results": [result.as_dict() for result in self.results],
         }
 

@@ -65,10 +65,22 @@ class Request:
 def scarcity(counts: np.ndarray, width: int, sharpness: float | None) -> float:
     """Dimensions for each degree of freedom: what turns a ridge's strength into a shrinkage."""
     count = int(counts.sum())
-    return (count - 1 if sharpness else min(width, count - 1)) / (count - len(counts))
+    return (count - 1 if sharpness else min(width, count - 1)) / max(count - len(counts), 1)
 
 
 def choose_settings(samples: Samples, fusion: Fusion, request: Request) -> Choice:
+    """Choose on the rows without their copies, and carry the ridge over to all the rows."""
+    is_fixed = request.kernel == "linear" and None not in (request.shrinkage, request.power)
+    distinct = samples if is_fixed and fusion.table.shape[1] == 1 else samples.without_copies()
+    choice = _tuned(distinct, fusion, request)
+    if request.shrinkage is None:
+        repeats = samples.degrees_of_freedom / max(distinct.degrees_of_freedom, 1)
+        return replace(choice, strength=choice.strength * repeats)
+    needed = scarcity(samples.counts, samples.rows.shape[1], choice.sharpness)
+    return replace(choice, strength=request.shrinkage / needed)
+
+
+def _tuned(samples: Samples, fusion: Fusion, request: Request) -> Choice:
     """Weights first; then each kernel's sharpness, ridge and normalisation; then the kernel."""
     shape = (samples.counts, samples.rows.shape[1])
     kernels = (
@@ -88,7 +100,7 @@ def choose_settings(samples: Samples, fusion: Fusion, request: Request) -> Choic
             choice = tuner.vary(choice, sharpness=SHARPNESSES)
         if request.shrinkage is None:
             # In a kernel's space, as in wide data, only the ridge weights some directions.
-            singular = choice.sharpness or shape[1] > len(samples.rows) - len(samples.counts)
+            singular = choice.sharpness or shape[1] > samples.degrees_of_freedom
             smallest = 0.01 if singular else 100 * np.finfo(fusion.mean.dtype).eps
             choice = tuner.vary(
                 choice, strength=[value for value in STRENGTHS if value >= smallest]

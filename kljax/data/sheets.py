@@ -1,0 +1,189 @@
+"""Delimited text as named columns, whatever its separator, title and blank lines."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+from clevercsv import Detector
+
+from kljax.data.images import has_image_suffix
+from kljax.data.roles import Expected, usual_role
+from kljax.errors import InputError
+
+SEPARATORS = ",;\t| "
+TITLE_LINES = 20
+SAMPLED_ROWS = 100
+UNIT = "\x1f"  # Stands between the cells of a row, so that no later step meets a quotation mark.
+# Not all of these can be read, but none may be passed over as a remark: 1.234,5 or $5 or 12 kg.
+NUMBER = re.compile(r"(?i)\W*\d[\d.,'\s]*(e[-+]?\d+)?\s*\D{0,3}|[-+]?inf(inity)?|#\w+[/!?].*")
+DATE_OR_FILE = re.compile(r"(?i)\d\d?\.\d\d?\.\d{2,4}|.*\.[a-z]\w+")
+
+
+@dataclass(frozen=True)
+class Sheet:
+    path: Path
+    headings: list[str]  # "column 1" and so on, if the file has none.
+    has_header: bool
+    rows: list[str]
+    lines: list[int]  # Each row's line in the file.
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
+
+    @cached_property
+    def samples(self) -> list[list[str]]:
+        """For each column, its cells that are not empty, in some evenly spaced rows."""
+        rows = map(_cells, self.rows[:: len(self.rows) // SAMPLED_ROWS + 1])
+        return [list(filter(None, column)) for column in zip(*rows, strict=True)]
+
+    def text(self, column: int) -> np.ndarray:
+        return np.array([row.split(UNIT, column + 1)[column].strip() for row in self.rows])
+
+    def numbers(self, columns: list[int]) -> np.ndarray:
+        """These columns as float64, or an error that names the first cell at fault."""
+        rows = self.rows
+        if (values := _parsed(rows, columns)) is None and self._has_decimal_commas(columns):
+            values = _parsed(rows := [row.replace(",", ".") for row in rows], columns)
+        if values is not None:
+            return values
+        row = next(n for n, row in enumerate(rows) if _parsed([row], columns) is None)
+        cells = _cells(rows[row])
+        column = next(n for n in columns if not cells[n] or _parsed([cells[n]], [0]) is None)
+        cell = _cells(self.rows[row])[column]
+        fault = f"{cell!r} is not a plain finite number" if cell else "the cell is empty"
+        raise InputError(
+            f"{self.place(row)}, column {self.headings[column]!r}: {fault}. Features must be "
+            "numbers with one kind of decimal mark, and no thousands separators or units. "
+            "To leave the column out, use --ignore-column."
+        )
+
+    def _has_decimal_commas(self, columns: list[int]) -> bool:
+        """Whether no cell has a point, and some commas cannot be thousands separators."""
+        certain = False
+        for cells in (row.split(UNIT) for row in self.rows):
+            chosen = [cells[column].strip() for column in columns]
+            if "." in "".join(chosen):
+                return False
+            certain = certain or any(
+                "," in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+", cell)
+                for cell in chosen
+            )
+        return certain
+
+
+def read_sheet(path: Path, expected: Expected) -> Sheet:
+    try:
+        numbered = list(_rows(path))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+    if not numbered:
+        raise InputError(f"{path} is empty.")
+    start = _first_row([_cells(row) for _, row in numbered[:TITLE_LINES]])
+    lines, rows = (list(part) for part in zip(*numbered[start:], strict=True))
+    headings = _cells(rows[0])
+    if has_header := _is_header(headings, rows[1:], expected, path):
+        del lines[0], rows[0]
+    else:
+        headings = [f"column {n}" if cell else "" for n, cell in enumerate(headings, 1)]
+    if not rows:
+        raise InputError(f"{path} has no rows below its header.")
+    width = max(len(headings), *(row.count(UNIT) + 1 for row in rows))
+    rows = [row + UNIT * (width - 1 - row.count(UNIT)) for row in rows]
+    return Sheet(path, headings + [""] * (width - len(headings)), has_header, rows, lines)
+
+
+def is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell)) and not DATE_OR_FILE.fullmatch(cell)
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in row.split(UNIT)]
+
+
+def _parsed(rows: list[str], columns: list[int]) -> np.ndarray | None:
+    try:
+        values = np.loadtxt(rows, delimiter=UNIT, usecols=columns, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return values if np.isfinite(values).all() else None
+
+
+def _rows(path: Path) -> Iterator[tuple[int, str]]:
+    """Each row that holds anything, after its line's number."""
+    with path.open(encoding="utf-8-sig") as file:
+        head = list(islice(file, 2 * TITLE_LINES))
+        if "\0" in "".join(head):
+            raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+        sample = "".join(line[:4000].rstrip("\n") + "\n" for line in head if line.strip())
+        dialect = (
+            Detector().detect(sample, list(SEPARATORS), method="consistency") if sample else None
+        )
+        separator = (dialect and dialect.delimiter) or ","
+        lines = enumerate(chain(head, file), 1)
+        for number, line in lines:
+            if '"' in line:  # Its row may go on over further lines.
+                row = _unquoted(chain([line], (more for _, more in lines)), separator, number, path)
+            else:
+                row = _split_at_spaces(line) if separator == " " else line.replace(separator, UNIT)
+            if row.strip(UNIT + " \t\n") and not line.startswith("sep="):
+                yield number, row.rstrip("\n")
+
+
+def _unquoted(lines: Iterator[str], separator: str, number: int, path: Path) -> str:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return UNIT.join(next(reader)).replace("\n", " ")
+    except csv.Error:
+        raise InputError(f"{path}, line {number}: check the quotation marks.") from None
+
+
+def _split_at_spaces(line: str) -> str:
+    """A list of files often has spaces inside the names, so a name runs to its suffix."""
+    words = line.split()
+    after = next((len(words) - n for n, word in enumerate(words, 1) if has_image_suffix(word)), -1)
+    return UNIT.join(line.strip().rsplit(None, after))
+
+
+def _first_row(rows: list[list[str]]) -> int:
+    """The header, or else the first row that is about as full as the rest. A title is not."""
+    filled = [sum(map(bool, row)) for row in rows]
+    usual = np.median(filled[len(filled) // 2 :])
+    full = [n for n, count in enumerate(filled) if count >= min(usual, max(usual / 2, 2))]
+    # A title can fill as many cells as a narrow table, but it has no numbers and names no role.
+    for n in full:
+        if any(is_number(cell) or has_image_suffix(cell) or usual_role(cell) for cell in rows[n]):
+            is_header = any(usual_role(cell) for cell in rows[n])
+            return n if is_header or n == full[0] else full[full.index(n) - 1]
+    return full[0]
+
+
+def _is_header(first: list[str], rows: list[str], expected: Expected, path: Path) -> bool:
+    """Whether the first row names the columns. Numbers can be names, as wavelengths are."""
+    if any(map(has_image_suffix, first)):
+        return False
+    numbers = [cell for cell in first if is_number(cell)]
+    counting = [str(number) for number in range(len(numbers) + 1)]
+    words = [(n, cell) for n, cell in enumerate(first) if cell and not is_number(cell)]
+    if (
+        not numbers
+        or any(usual_role(cell) or cell in expected.roles for _, cell in words)
+        or set(expected.columns or [None]) <= set(first)
+        or (len(numbers) > 2 and numbers == counting[:-1])  # As pandas writes them.
+    ):
+        return True
+    below = [_cells(row) for row in rows[:: len(rows) // 1000 + 1]]
+    if any(all(is_number(row[n]) for row in below if n < len(row)) for n, _ in words if below):
+        return True
+    if words and all(any(row[n : n + 1] == [cell] for row in below) for n, cell in words):
+        return False
+    if expected.roles or (not words and len(numbers) == expected.width):
+        return False
+    raise InputError(
+        f"{path} starts with numbers. Its first line must name the columns, with `id` for the "
+        'classes. If it has no header, give --id-column "column 1" or the like.'
+    )

@@ -1,0 +1,97 @@
+"""Score labelled queries against a labelled gallery."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from kljax.data.copies import appearance, sightings_of, with_shared_sightings
+from kljax.data.dataset import Dataset
+from kljax.data.loading import Data, Roles, in_column_order, read
+from kljax.data.roles import Expected
+from kljax.errors import InputError
+from kljax.learners.euclidean import Euclidean
+from kljax.retrieval.scoring import APRule, check_ap_rule
+from kljax.runtime.files import is_same_file
+from kljax.workflows.extraction import extractor_for, vectors_of
+from kljax.workflows.matcher import Matcher
+from kljax.workflows.matching import Model
+from kljax.workflows.model_file import load_matcher
+from kljax.workflows.ranking import check_rerankable, relevance_of
+from kljax.workflows.results import Results, method_results
+
+
+def evaluate_model(
+    query: Data,
+    gallery: Data,
+    model: Model | None = None,
+    *,
+    features: str | None = None,
+    cameras: bool = True,
+    rerank: bool = False,
+    ap_rule: APRule = "non-interpolated",
+    roles: Roles = None,
+) -> Results:
+    """Score labelled queries against a labelled gallery, by a model or by Euclidean distance.
+
+    A query's ranking leaves out the query itself, its copies and its set. Scoring a model on its
+    own training samples gives a warning.
+    """
+    check_ap_rule(ap_rule)
+    if model is not None and features is not None:
+        raise InputError("A model brings its own features, so --features does not apply.")
+    matcher = None if model is None else load_matcher(model)
+    expected = matcher.expecting(roles, needs_ids=True) if matcher else Expected(roles or {})
+    first = read(query, expected)
+    is_one_source = query is gallery or (
+        not isinstance(query, Dataset) and is_same_file(query, gallery)
+    )
+    second = first if is_one_source else read(gallery, expected)
+    queries, entries = first.part("query"), second.part("gallery")
+    if cameras and (queries.cameras is None) != (entries.cameras is None):
+        raise InputError(
+            "Only one of the queries and the gallery has cameras. Add them, or pass --no-cameras."
+        )
+    matcher = matcher or _unlearned(entries, features)
+    if rerank:
+        check_rerankable(matcher.learner)
+    if is_one_source:
+        whole = replace(first, sightings=sightings_of(first, appearance(first)))
+        queries, entries = whole.part("query"), whole.part("gallery")
+    else:
+        queries, entries = with_shared_sightings(
+            queries, entries, _alike(matcher, queries, entries)
+        )
+    if not cameras:
+        queries, entries = replace(queries, cameras=None), replace(entries, cameras=None)
+    relevance_of(queries, entries)
+
+    embedded = matcher.embed(queries, count_trained=model is not None), matcher.embed(entries)
+    results = method_results(matcher.learner, matcher.extractor, rerank)
+    for result in results:
+        result.add_trial(matcher.learner, *embedded, ap_rule, examples=True)
+    if seen := embedded[0].trained_on:
+        warnings.warn(
+            f"The model was fitted on {seen} of the {len(queries)} query samples, so these scores "
+            "are too high. Score it on other samples, or use `benchmark`.",
+            stacklevel=2,
+        )
+    return Results(queries.name, "given", results, queries_in_training=seen)
+
+
+def _alike(matcher: Matcher, *parts: Dataset) -> list[np.ndarray]:
+    """Each part's appearance, in the same terms."""
+    if all(part.features is None for part in parts):
+        return list(map(appearance, parts))
+    vectors = (
+        vectors_of(in_column_order(part, matcher.columns), matcher.extractor) for part in parts
+    )
+    return list(map(matcher.checked, vectors))
+
+
+def _unlearned(data: Dataset, features: str | None) -> Matcher:
+    extractor = extractor_for(data, features, None)
+    like = vectors_of(data[:1], extractor)
+    return Matcher(
+        Euclidean().fit(np.repeat(like, 2, axis=0), [0, 1]), extractor, columns=data.columns
+    )
