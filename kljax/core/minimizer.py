@@ -41,7 +41,8 @@ def minimize(
 
     It stops when the gradient is `tolerance` times its first size, by default the square root of
     the dtype's epsilon. That is convergence only if Newton's method would then change the matrix
-    by less than the share √`tolerance`. Otherwise it starts afresh from there.
+    by less than the share √`tolerance`. Otherwise it starts afresh, from Newton's point if that
+    is lower.
 
     A converged `value` has the derivatives of the minimiser, by the implicit function theorem.
 
@@ -62,6 +63,7 @@ class _Round(NamedTuple):
     first_loss: Scalar
     first_slope: Scalar
     flat: Scalar  # The slope at which it ends.
+    way_left: Scalar  # When the round before it ended.
 
     @property
     def factor(self) -> Matrix:
@@ -91,21 +93,27 @@ class _Minimizer(Solver):
     def review(self, run: Solution) -> Solution:
         state, point = run.value, run.value.point
         levelled = (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
-        gained = point.loss < state.first_loss
+        newton = self._newton_step(state.factor)
+        way_left = jnp.abs(newton).max()
         # A collapse can outrun the test in `step`, by overflowing.
         outran = (point.slope > state.first_slope) & self._has_shrunk_to(0.1, state) & ~levelled
-        status = jnp.select(
-            [
-                levelled & self._is_stationary(state.factor),
-                (point.loss < run.history[0]) & (self._has_vanished(state) | outran),
-                levelled & gained,
-                levelled,
-            ],
-            [Status.CONVERGED, Status.COLLAPSED, Status.RUNNING, Status.STALLED],
-            run.status,
-        ).astype(jnp.int32)
-        state = choose(status == Status.RUNNING, self._round_from(state.factor), state)
-        return run._replace(value=state, status=status)
+        vanished = self._has_vanished(state)
+        # But a long step can also overshoot towards a singular matrix that the objective repels.
+        widened, repelled = self._widened(state)
+        overshot = vanished & repelled
+        base = jnp.where(overshot, widened, self._after_newton(state, newton))
+        restart = self._round_from(base, way_left)
+        # Near the minimum, Newton's step still shows progress that rounding hides in the loss.
+        gained = (restart.point.loss < state.first_loss) | (way_left < state.way_left / 2)
+        bound = jnp.maximum(self.tolerance, self.epsilon**0.5) ** 0.5
+        verdicts = {
+            Status.CONVERGED: levelled & (way_left <= bound),
+            Status.COLLAPSED: (point.loss < run.history[0]) & (vanished | outran) & ~overshot,
+            Status.RUNNING: (levelled | overshot) & gained,
+            Status.STALLED: levelled | overshot,
+        }
+        status = jnp.select([*verdicts.values()], [*verdicts], run.status).astype(jnp.int32)
+        return run._replace(value=choose(status == Status.RUNNING, restart, state), status=status)
 
     def answer(self, state: _Round) -> Matrix:
         matrix = state.factor @ state.factor.T
@@ -139,25 +147,44 @@ class _Minimizer(Solver):
         factor = base @ _triangle(free)
         return self.objective(factor @ factor.T, *self.args)
 
-    def _round_from(self, base: Matrix) -> _Round:
+    def _round_from(self, base: Matrix, way_left: Number = jnp.inf) -> _Round:
         loss = partial(self._loss, base)
         point = first_point(loss, jnp.zeros_like(base), self.optimizer)
         # A warm start's gradient is only rounding, whose size shows in the gradient nearby.
         nearby = jnp.linalg.norm(jax.grad(loss)(identity_like(base) / 64) - point.gradient)
         rounding = 64**2 * self.epsilon * jnp.where(jnp.isfinite(nearby), nearby, 0)
-        return _Round(base, point, point.loss, point.slope, self.tolerance * point.slope + rounding)
+        flat = self.tolerance * point.slope + rounding
+        return _Round(base, point, point.loss, point.slope, flat, jnp.asarray(way_left, base.dtype))
 
     def _relative_gradient(self, factor: Matrix) -> Map:
         """The gradient in X, at the matrix F (I + X) Fᵀ."""
         return jax.grad(lambda change: self.objective(_changed(factor, change), *self.args))
 
-    def _is_stationary(self, factor: Matrix) -> Array:
-        """Newton's step measures the way left to go, whatever the objective's scale or offset."""
+    def _newton_step(self, factor: Matrix) -> Matrix:
+        """As a relative change. It measures the way left, whatever the objective's scale."""
         gradient, hessian = jax.linearize(self._relative_gradient(factor), jnp.zeros_like(factor))
         size = jnp.abs(gradient).max()
-        newton = cg(lambda x: hessian(x) / size, gradient / size, tol=1e-4, maxiter=NEWTON_PRODUCTS)
-        bound = jnp.maximum(self.tolerance, self.epsilon**0.5) ** 0.5
-        return (size == 0) | (jnp.abs(newton[0]).max() <= bound)
+        step = cg(lambda x: hessian(x) / size, -gradient / size, tol=1e-6, maxiter=NEWTON_PRODUCTS)
+        return jnp.where(size == 0, 0, step[0])
+
+    def _after_newton(self, state: _Round, newton: Matrix) -> Matrix:
+        """The factor after a damped Newton step, if the gradient and the loss both approve."""
+        zero = jnp.zeros_like(newton)
+        damped = newton / jnp.maximum(1, 2 * jnp.linalg.norm(newton))
+        moved = state.factor @ jnp.linalg.cholesky(identity_like(newton) + damped)
+        downhill = jnp.vdot(self._relative_gradient(state.factor)(zero), newton) < 0
+        level = state.point.loss + 16 * self.epsilon * jnp.abs(state.point.loss)
+        return jnp.where(downhill & (self._loss(moved, zero) <= level), moved, state.factor)
+
+    def _widened(self, state: _Round) -> tuple[Matrix, Array]:
+        """A factor that is nowhere far below the start, and whether the objective there would
+        widen each direction that had vanished."""
+        start = jnp.linalg.cholesky(self.initial)
+        axes, lengths, _ = jnp.linalg.svd(solve_triangular(start, state.factor, lower=True))
+        factor = start @ axes * jnp.maximum(lengths, self.epsilon**0.125)[None]
+        slopes = jnp.diagonal(self._relative_gradient(factor)(jnp.zeros_like(factor)))
+        repelled = jnp.all(slopes < 0, where=lengths <= 2 * lengths[-1])
+        return jnp.linalg.cholesky(factor @ factor.T), repelled
 
     def _has_vanished(self, state: _Round) -> Array:
         return self._has_shrunk_to(self.epsilon**0.75, state)

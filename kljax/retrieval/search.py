@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from kljax.errors import InputError
 from kljax.retrieval.distances import as_vectors, extended, paired_distances
+from kljax.runtime.arrays import suits
 from kljax.runtime.blocks import THREADS, in_threads, slices
 from kljax.runtime.products import product, products_on_threads, working_dtype
 
@@ -26,8 +27,9 @@ def search(queries: ArrayLike, gallery: ArrayLike, k: int) -> tuple[np.ndarray, 
     check_count("k", k)
     k = min(k, len(b))
     dtype = np.promote_types(working_dtype(a), working_dtype(b))
+    rough = np.dtype(np.float32 if suits(b, np.dtype(np.float32)) else np.float64)
     with products_on_threads():
-        distances, indices, doubtful = _search(a, b, k, np.dtype(np.float32), dtype)
+        distances, indices, doubtful = _search(a, b, k, rough, dtype)
         if doubtful.any():
             distances[doubtful], indices[doubtful], _ = _search(
                 a[doubtful], b, k, np.dtype(float), dtype

@@ -31,16 +31,23 @@ def as_numbers(values: Any) -> np.ndarray:
 
 
 def within_range(rows: np.ndarray) -> np.ndarray:
-    """Rows in a dtype in which products of squared distances neither overflow nor vanish."""
-    if rows.dtype not in (np.float32, np.float64) or not rows.size:
+    """The rows, in float64 if they are too large or too small for float32."""
+    if rows.dtype not in (np.float32, np.float64) or suits(rows, rows.dtype):
         return rows
-    sample = rows[:: rows.size // SAMPLED_NUMBERS + 1]
-    size = float(np.abs(sample).max(initial=0, where=np.isfinite(sample)))
-    for dtype in (rows.dtype, np.dtype(np.float64)):
-        limit = float(np.finfo(dtype).max) ** 0.22
-        if size == 0 or 1 / limit < size < limit:
-            return rows.astype(dtype, copy=False)
+    if suits(rows, np.dtype(np.float64)):
+        return rows.astype(np.float64)
     raise InputError(
-        f"The features are too {'large' if size > 1 else 'small'} to compute with, at about "
-        f"{size:.0e}. Multiply them all by one number, to bring them nearer to 1."
+        f"The features are too {'large' if _size(rows) > 1 else 'small'} to compute with, at about "
+        f"{_size(rows):.0e}. Multiply them all by one number, to bring them nearer to 1."
     )
+
+
+def suits(rows: np.ndarray, dtype: np.dtype) -> bool:
+    """Whether products of the rows' squared distances neither overflow nor vanish in `dtype`."""
+    size, limit = _size(rows), float(np.finfo(dtype).max) ** 0.22
+    return size == 0 or 1 / limit < size < limit
+
+
+def _size(rows: np.ndarray) -> float:
+    sample = np.atleast_1d(rows)[:: rows.size // SAMPLED_NUMBERS + 1].astype(np.float64)
+    return float(np.abs(sample).max(initial=0, where=np.isfinite(sample)))

@@ -26,12 +26,12 @@ def check_writable(path: PathLike | None, inputs: Iterable[object] = ()) -> None
     """Raise now, rather than after long work, if `path` cannot be written or is one of `inputs`."""
     if path is None:
         return
-    target = Path(path)
+    target, exists = Path(path), Path(path).is_file()
     if target.is_dir():
         raise InputError(f"Cannot write {target}: it is a folder. Give a file name.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: the folder {target.parent} does not exist.")
-    if target.is_file() and any(is_same_file(target, other) for other in inputs):
+    if any(other == target or (exists and is_same_file(target, other)) for other in inputs):
         raise InputError(f"{target} is an input of this work, and would be overwritten.")
 
 

@@ -45,12 +45,12 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
                     outcome.set_exception(error)
 
         worker = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
-        worker.start()
         try:
+            worker.start()
             while not wait([outcome], timeout=0.1).done:  # Windows cannot interrupt a longer wait.
                 pass
         finally:
-            if not outcome.done():
+            if worker.ident and not outcome.done():
                 _abandon(worker)
         return outcome.result()
 

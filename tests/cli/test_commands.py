@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def kljax(monkeypatch, capsys, tmp_path):
             cli.main()
         out, err = capsys.readouterr()
         assert stop.value.code == status, err
-        assert not (out if status else err)
+        run.notes = err.splitlines()
+        assert not out if status else all(line.startswith("kljax: read ") for line in run.notes)
         return err if status else out
 
     return run
@@ -73,6 +75,36 @@ def test_benchmark_json(kljax, people):
     ]
     assert {"cmc", "mean_ap", "rank1_interval", "fit_seconds"} < set(saved["results"][0])
     assert "euclidean  100.0" in kljax("evaluate --query f.npz --gallery f.npz")
+
+
+def test_every_command_says_what_it_read_and_takes_the_roles_of_columns(kljax):
+    lines = (f"{n // 4},{n % 2},{n},{n // 4 * 9 + n % 4},{n * n % 5}\n" for n in range(24))
+    Path("t.csv").write_text("kind,site,plot,a,b\n" + "".join(lines))
+    roles = "--id-column kind --ignore-column plot --column site=camera"
+    for line in (
+        "fit t.csv -o m --method euclidean",
+        "benchmark t.csv --method euclidean",
+        "extract t.csv -o f.npz",
+        "classify m t.csv",
+        "search m t.csv --gallery t.csv",
+        "evaluate --query t.csv --gallery t.csv",
+        "enrol m t.csv --id all -o m",
+    ):
+        kljax(f"{line} {roles}")
+        assert set(kljax.notes) == {
+            "kljax: read t.csv: 24 samples, 6 classes, 2 cameras, 2 features; "
+            "id from kind; camera from site; features from a, b; left out: plot"
+        }
+
+
+def test_files_are_written_though_nobody_reads_the_output(tmp_path):
+    (tmp_path / "t.csv").write_text("id,a\nx,1\nx,2\ny,4\ny,7")
+    reader, writer = os.pipe()
+    os.close(reader)
+    line = "-u -m kljax evaluate --query t.csv --gallery t.csv --json s.json"
+    subprocess.run([sys.executable, *line.split()], cwd=tmp_path, stdout=writer)
+    os.close(writer)
+    assert json.loads((tmp_path / "s.json").read_text())["queries"] == 4
 
 
 def test_ids_stay_text(kljax):

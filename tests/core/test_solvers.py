@@ -1,3 +1,5 @@
+import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -57,3 +59,66 @@ def test_eq_17_collapses_unless_it_is_held_near_a_local_minimum(problem, optimiz
     held = solve(between / 1e4, sigma0, 0.001, 20.0)
     assert held.status in (Status.CONVERGED, Status.MAX_ITERATIONS)
     assert_allclose(held.value, sigma0, atol=0.02)
+
+
+EYE, TARGET = np.eye(4), np.diag([2.0, 3, 4, 5])
+
+
+def distance(m):
+    return jnp.square(m - TARGET).sum()
+
+
+uphill = jax.custom_jvp(distance)
+uphill.defjvps(lambda change, _, m: -2 * ((m - TARGET) * change).sum())
+
+
+@pytest.mark.parametrize(
+    ("objective", "optimizer", "status"),
+    [
+        (lambda m: distance(m) + jnp.linalg.norm(m - EYE), "lbfgs", Status.GRADIENT_NOT_FINITE),
+        (
+            lambda m: distance(m) + 0 * jnp.sqrt(jax.nn.relu(2 - m[3, 3]) * m[0, 0]),
+            "adam",
+            Status.GRADIENT_NOT_FINITE,
+        ),
+        (uphill, "lbfgs", Status.STALLED),
+        (lambda m: jnp.square(m + TARGET).sum(), "lbfgs", Status.COLLAPSED),
+    ],
+    ids=["NaN at the start", "NaN later", "wrong sign", "minimum outside the cone"],
+)
+def test_what_is_not_a_stationary_point_has_not_converged(objective, optimizer, status):
+    run = core.minimize(objective, EYE, optimizer)
+    assert (run.status, np.isfinite(run.value).all()) == (status, True)
+
+
+def shifted(m, scale, offset):
+    return scale * distance(m) + offset
+
+
+@pytest.mark.parametrize(
+    ("start", "scale", "offset"),
+    [(1e6, 1.0, 0.0), (1.0, 1e-6, 0.0), (1.0, 1e20, 0.0), (1.0, 1.0, 1e9)],
+)
+def test_convergence_does_not_depend_on_the_start_the_scale_or_an_offset(start, scale, offset):
+    run = core.minimize(shifted, start * EYE, args=(scale, offset))
+    assert run.status == Status.CONVERGED
+    assert_allclose(run.value, TARGET, atol=1e-3)
+
+
+@pytest.mark.parametrize("gamma", [1e-7, 1e-5, 1e-3])
+def test_a_badly_conditioned_problem_converges_only_to_its_minimum(problem, gamma):
+    arguments = problem[1], np.eye(5), 0.1, gamma
+    run = core.minimize(core.precision_objective, np.eye(5), args=arguments)
+    ratios = np.linalg.eigvals(np.linalg.solve(core.closed_form(*arguments), run.value))
+    assert run.status != Status.COLLAPSED
+    assert run.status != Status.CONVERGED or np.abs(ratios - 1).max() < 1e-3
+
+
+def test_a_warm_start_has_converged_at_once(problem):
+    best = core.closed_form(*problem[1:])
+    run = core.minimize(core.precision_objective, best, "adam", args=problem[1:])
+    assert (run.status, run.iterations) == (Status.CONVERGED, 0)
+
+
+def test_steps_that_are_only_short_have_stalled(problem):
+    assert core.paper_solve(*problem[1:], 1e-9, 1e-6).status == Status.STALLED

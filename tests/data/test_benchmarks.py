@@ -61,6 +61,11 @@ def test_layouts(name, files, ids, cameras, from_above, tmp_path):
     assert (None if data.cameras is None else data.cameras.tolist()) == cameras
 
 
+@pytest.mark.parametrize("files", [VIPER[1::2], [name.replace("0002", "0009") for name in MARKET]])
+def test_a_users_own_images_are_not_named_after_a_benchmark(files, tmp_path):
+    assert load_data(tree(tmp_path / "warehouse", files)).name == "warehouse"
+
+
 @pytest.mark.parametrize("folders", [("train", "test"), ("mask_train_v2", "mask_test_v2")])
 def test_msmt17(folders, tmp_path):
     for role, camera in (("train", 1), ("val", 2), ("query", 3), ("gallery", 15)):

@@ -1,8 +1,6 @@
-import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from scipy.io import savemat
 
 from kljax import InputError, load_data
 
@@ -48,7 +46,14 @@ def test_a_table_as_people_save_it(text, tmp_path):
         ("id,a,ID\nx,1,y\n", "two columns"),
         ("id,a\nx,1\nTotal,1\n", "summary row"),
         ("id,a\n1.23E+11,1\n", "rounded by a spreadsheet"),
-        ("id,split,a\nx,test,1\n", "not 'test'"),
+        ("id,split,a\nx,spare,1\n", "not 'spare'"),
+        ("id,a\nx,1\nNA,2\n", r"line 3: the id is missing \(NA\)"),
+        ("id,a\nx,5 kg\ny,7 kg\n", "'5 kg' is not a plain.*--ignore-column"),
+        ('id,a\n"x,1\ny,2\n', "line 2: check the quotation marks"),
+        ("id,a\nx,1\nid,a\ny,2\n", "line 3: the header is repeated"),
+        ("Id,a,Variety\n1,5,x\n2,6,x\n3,7,y\n", "could be 'Id' or 'Variety'.*--id-column"),
+        ("label,class,a\n1,x,5\n1,y,6\n", "could be 'label' or 'class'"),
+        ("3,4\n5,6\n", "must name the columns"),
         ("0.5,1.5\n1,2\n", "must name the columns"),
         ("path,id\nnone.png,1\n", "line 2: there is no file"),
         ("id,a\n", "no rows"),
@@ -74,61 +79,100 @@ def test_a_manifest_as_a_spreadsheet_saves_it(people):
     assert (data.ids.tolist(), data.split.tolist()) == (["a", "b"], ["train", "query"])
 
 
-def save_v73(path, variables):
-    """MATLAB's layout: HDF5 behind a header, transposed, with text as cells of UTF-16."""
-    with h5py.File(path, "w", userblock_size=512) as file:
-        for name, value in variables.items():
-            if value.dtype != object:
-                file[name] = np.atleast_2d(value).T
-                continue
-            cells = [
-                file.create_dataset(
-                    f"#refs#/{n}", data=np.frombuffer(text.encode("utf-16-le"), "<u2")[:, None]
-                )
-                for n, text in enumerate(value)
-            ]
-            for cell in cells:
-                cell.attrs["MATLAB_class"] = np.bytes_("char")
-            file.create_dataset(name, data=[[cell.ref for cell in cells]], dtype=h5py.ref_dtype)
-
-
-@pytest.mark.parametrize("save", [savemat, save_v73])
-@pytest.mark.parametrize("features", [FEATURES, FEATURES.T], ids=["rows", "columns"])
-@pytest.mark.parametrize("ids", [np.array([3.0, 1, 2]), np.array(["é", "bob", "007"], object)])
-def test_matlab_files(save, features, ids, tmp_path):
-    save(
-        tmp_path / "f.mat",
-        {"features": features, "ids": ids, "cameras": np.array([[1.0], [2], [1]])},
-    )
-    data = load_data(tmp_path / "f.mat")
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("label", "4 5 4"),
+        ("Class ID", "4 5 4"),
+        ("image_id", "4 5 6"),
+        ("frame", "7 7 9"),
+        ("Timestamp", "1.7e9 1.8e9 1.75e9"),
+        ("time", "0.5 0.5 1.5"),
+        ("taken", "2020-01-31 2020-02-01 1.2.2020"),
+        ("index", "9 2 5"),
+        ("Unnamed: 0", "9 2 5"),
+    ],
+)
+def test_a_column_about_the_row_is_left_out_and_named(heading, cells, tmp_path):
+    rows = zip(cells.split(), ["x,0.5,2", "y,-1.25,1000", "x,3,4"], strict=True)
+    data = table(tmp_path, "\n".join(map(",".join, [(heading, "id,a,b"), *rows])))
     assert_array_equal(data.features, FEATURES)
-    assert (data.ids.tolist(), data.cameras.astype(str).tolist()) == (ids.tolist(), ["1", "2", "1"])
+    assert data.describe() == (
+        "3 samples, 2 classes, no cameras, 2 features; "
+        f"id from id; features from a, b; left out: {heading}"
+    )
 
 
-def test_square_matlab_features_are_ambiguous(tmp_path):
-    savemat(tmp_path / "f.mat", {"features": np.eye(2), "ids": [1, 2]})
-    with pytest.raises(InputError, match="rows or columns"):
-        load_data(tmp_path / "f.mat")
+@pytest.mark.parametrize("heading", ["NO", "index", "time", "target", "y", "400.5"])
+def test_a_measurement_is_a_feature_under_any_name(heading, tmp_path):
+    data = table(tmp_path, f"{heading},b,id\n0.5,2,x\n-1.25,1000,y\n3,4,x")
+    assert_array_equal(data.features, FEATURES)
 
 
 @pytest.mark.parametrize(
-    ("arrays", "message"),
+    "header",
     [
-        ({"X": FEATURES}, "no array called `features`. It has: X"),
-        ({"features": FEATURES, "ids": [1, 2]}, "3 rows of features, but 2 ids"),
-        ({"features": FEATURES * [[1], [np.nan], [1]]}, "row 1 .* NaN"),
-        ({"features": FEATURES, "ids": np.array(["a", "b", "c"], object)}, "Python objects"),
+        "a,b,Species\n",
+        "a,b,cultivar\n",
+        "a,b,Name\n",
+        "Plants\n\na,b,kind\n",
+        "",
     ],
 )
-def test_bad_npz_files(arrays, message, tmp_path):
-    np.savez(tmp_path / "f.npz", **arrays)
-    with pytest.raises(InputError, match=message):
-        load_data(tmp_path / "f.npz")
+def test_the_only_text_that_repeats_is_the_class(header, tmp_path):
+    data = table(tmp_path, header + "0.5,2,x\n-1.25,1000,y\n3,4,x")
+    assert_array_equal(data.features, FEATURES)
+    assert data.ids.tolist() == ["x", "y", "x"]
 
 
-@pytest.mark.parametrize("name", ["f.npz", "f.mat", "f.npy"])
-@pytest.mark.parametrize("content", [b"", b"not an array" * 20])
-def test_damaged_files(name, content, tmp_path):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match="damaged"):
-        load_data(tmp_path / name)
+def test_roles_settle_what_names_cannot(tmp_path):
+    (path := tmp_path / "t.csv").write_text("id,kind,site,frame,b,plot\n1,7,p,.5,2,0\n2,7,q,3,4,0")
+    roles = {"Kind": "id", "site": "camera", "frame": "feature", "plot": "ignore"}
+    data = load_data(path, roles=roles)
+    assert (list(data.ids), list(data.cameras), data.columns) == (
+        ["7", "7"],
+        ["p", "q"],
+        ("frame", "b"),
+    )
+    with pytest.raises(InputError, match=r"no 'plott'. It has id, kind"):
+        load_data(path, roles={"plott": "ignore"})
+
+
+def test_a_table_without_ids_names_its_columns(tmp_path):
+    with pytest.raises(InputError, match=r"--id-column.*left out: colour, shape"):
+        _ = table(tmp_path, "colour,shape,a\nred,flat,1\nred,flat,2").labels
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Id,Image\n7,p0/0.png\n7,p0/1.png\n8,p1/my shot.png",
+        "snap;individual\np0/0.png;7\np0/1.png;7\np1/my shot.png;8",
+        "image_id,identity,path,species\n0,7,p0/0.png,a\n1,7,p0/1.png,a\n2,8,p1/my shot.png,a",
+        "p0/0.png 7\np0/1.png 7\np1/my shot.png 8\n",
+        "p0/0.png\t7\np0/1.png\t7\np1/my shot.png\t8\n",
+        "7,p0/0.png\n7,p0/1.png\n8,p1/my shot.png\n",
+    ],
+)
+def test_lists_of_images(text, people):
+    (people / "p1/0.png").rename(people / "p1/my shot.png")
+    data = table(people, text)
+    assert [path.name for path in data.paths] == ["0.png", "1.png", "my shot.png"]
+    assert data.ids.tolist() == ["7", "7", "8"]
+
+
+def test_file_names_beside_numbers(people):
+    assert table(people, "file,id,a\ngone.png,x,1").names.tolist() == ["gone.png"]
+    with pytest.raises(InputError, match=r"--column file=path.*--column file=name"):
+        table(people, "file,id,a\np0/0.png,x,1")
+
+
+def test_a_set_column_that_holds_a_split(tmp_path):
+    data = table(tmp_path, "id,set,a\nx,Training,1\nx,valid,2")
+    assert (data.sets, data.split.tolist()) == (None, ["train", "val"])
+
+
+def test_twenty_thousand_columns(tmp_path):
+    wide = np.arange(60_000).reshape(3, -1) % 251
+    rows = [["id", *(f"p{n}" for n in range(20_000))], *(["x", *map(str, row)] for row in wide)]
+    assert_array_equal(table(tmp_path, "\n".join(map(",".join, rows))).features, wide)

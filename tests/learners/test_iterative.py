@@ -76,3 +76,20 @@ kljax.LMNN(max_iter=2).fit(*data), kljax.PRDC().fit(*data)
 print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """
     assert int(subprocess.check_output([sys.executable, "-W", "ignore", "-c", script])) < 2e6
+
+
+@pytest.mark.parametrize("constant_columns", [0, 2])
+def test_lmnn_finds_the_minimum_where_only_one_direction_varies(constant_columns):
+    y = np.repeat(np.arange(3), 4)
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        line = (y * rng.choice([0, 0.5, 1, 2, 5]) + rng.normal(size=12))[:, None]
+        model = kljax.LMNN(shrinkage=0).fit(np.pad(line, ((0, 0), (0, constant_columns))), y)
+        targets = target_neighbours(Samples(line, y), 3)
+        squares = np.square(line - line.T)
+        near = np.take_along_axis(squares, targets, axis=1)
+        gaps = (near[..., None] - squares[:, None])[np.repeat((y[:, None] != y)[:, None], 3, 1)]
+        weights = np.append(np.geomspace(1e-6, 100, 2000), model.get_mahalanobis_matrix()[0, 0])
+        losses = weights * near.sum() + np.maximum(1 + np.outer(weights, gaps), 0).sum(axis=1)
+        assert model.status_ == "converged"
+        assert losses[-1] < 1.005 * losses.min()

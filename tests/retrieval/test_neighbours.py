@@ -55,7 +55,7 @@ def test_close_points_far_from_the_origin():
         (([[1, 2]], [[1]], 1), "2 features.*has 1"),
         (([[1]], [[np.nan]], 1), "NaN"),
         (([[1]], [[1]], 0), "`k`"),
-        (([1], [[1]], 1), "2-D"),
+        (([[1]], [1], 1), "2-D"),
     ],
 )
 def test_search_names_bad_input(arguments, message):

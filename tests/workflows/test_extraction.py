@@ -15,7 +15,7 @@ def decoded(monkeypatch):
     """The files that have been decoded."""
     paths, read = [], extraction.read_image
     monkeypatch.setattr(
-        extraction, "read_image", lambda path, size: paths.append(path) or read(path, size)
+        extraction, "read_image", lambda path, *rest: paths.append(path) or read(path, *rest)
     )
     monkeypatch.setattr(extraction, "IMAGES_AT_ONCE", 4)
     return paths
@@ -52,10 +52,10 @@ def test_a_truncated_image_is_named_and_earlier_work_is_kept(people, decoded):
 def test_an_interrupt_leaves_the_cache_whole(people, decoded, monkeypatch):
     read = extraction.read_image
 
-    def interrupted(path, size):
+    def interrupted(path, *rest):
         if path.parent.name == "p3":
             raise KeyboardInterrupt
-        return read(path, size)
+        return read(path, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(extraction, "read_image", interrupted)
