@@ -26,7 +26,7 @@ SCRIPTS = (
 )
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser("python -m experiments", description=__doc__)
     parser.add_argument("scripts", nargs="*", metavar="SCRIPT", help=", ".join(SCRIPTS))
     parser.add_argument(
@@ -39,17 +39,16 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.scripts) - set(SCRIPTS):
         parser.error(f"there is no script {min(unknown)}")
-    if arguments.quick and not arguments.output:
-        parser.error("--quick needs --output, so that it cannot replace the real results")
     study = Study(arguments.data, arguments.output or docs.RESULTS, arguments.quick)
-    study.output.mkdir(parents=True, exist_ok=True)
+    if study.quick and study.output.resolve() == docs.RESULTS.resolve():
+        parser.error("--quick needs another --output, so that it cannot replace the real results")
+    scripts = {name: import_module(f"experiments.{name}").run for name in SCRIPTS}
     with kljax.show_progress():
-        for name in arguments.scripts or SCRIPTS:
-            print(name, flush=True)
-            import_module(f"experiments.{name}").run(study)
+        status = study.run(scripts, arguments.scripts)
     if not arguments.output:
         docs.refresh()
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

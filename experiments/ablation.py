@@ -22,15 +22,11 @@ BASE = {"kernel": "linear", "shrinkage": 0.06, "normalize": 0.7}
 
 def run(study: Study) -> None:
     scores = {}
-    for name in ("Market-1501", "VIPeR", "3DPeS", "CAVIAR4REID"):
-        if (data := study.data(name)) is None:
-            continue
+    for name, data in study.data_sets("Market-1501", "VIPeR", "3DPeS", "CAVIAR4REID").items():
         if data.split is not None:
             train = data.part("train")
             data, name = replace(train[:2000], split=None), f"{name}, part of its training set"
         scores[name] = {row: _mean_aps(study, *variant) for row, variant in _variants(data).items()}
-    if not scores:
-        return
 
     def cell(by_row: dict[str, np.ndarray], row: str) -> str:
         base = next(iter(by_row.values()))

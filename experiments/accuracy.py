@@ -4,15 +4,12 @@ import kljax
 from experiments.study import Study, mean_ap, percent
 from kljax.data.protocols import default_protocol
 
+DATA_SETS = ("Market-1501", "VIPeR", "3DPeS", "CAVIAR4REID", "ORL")
+
 
 def run(study: Study) -> None:
     rows, results = [], {}
-    for name in ("Market-1501", "VIPeR", "3DPeS", "CAVIAR4REID", "ORL"):
-        if (data := study.data(name)) is None:
-            if name != "ORL" and (study.output / "accuracy.json").exists():
-                print(f"  {name} is missing, so accuracy.json stays as it is")
-                return
-            continue
+    for name, data in study.data_sets(*DATA_SETS).items():
         (baseline,) = study.benchmark(data, "xqda", "lomo")
         ours = study.benchmark(data, "kl-discriminant", None, rerank=data.split is not None)
         results[name] = [baseline, *ours]

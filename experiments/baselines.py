@@ -18,8 +18,7 @@ PUBLISHED = {
 
 
 def run(study: Study) -> None:
-    if (data := study.data("VIPeR")) is None:
-        return
+    data = study.data("VIPeR")
     results = [study.benchmark(data, *row)[0] for row in PUBLISHED]
     rows = [
         [f"`{r.method}`", r.features, percent(r), quoted, mean_ap(r)]

@@ -60,31 +60,31 @@ def methods(name: str) -> dict[str, tuple[str, str]]:
     }
 
 
-def run(study: Study, numbers: tuple[int, ...] = (1, 2, 3, 4)) -> None:
-    for number in numbers:
-        name = list(PRINTED)[number - 1]
-        data, runnable = study.data(name), methods(name)
-        if data is None and (study.output / f"chen_table_{number}.json").exists():
+def run(study: Study) -> None:
+    for number, name in enumerate(PRINTED, 1):
+        with study.publishing(f"Chen's Table {number}"):
+            _table(study, number, name)
+
+
+def _table(study: Study, number: int, name: str) -> None:
+    data, runnable = study.data_if_present(name), methods(name)
+    rows, results = [["Method", "Protocol", *(f"Rank {rank}" for rank in RANKS)]], {}
+    for row, printed in (PRINTED[name] | {"M₀ alone (ELF)": ()}).items():
+        if printed:
+            rows.append([row, "printed (quoted)", *printed, *[""] * (len(RANKS) - len(printed))])
+        if row not in runnable:
             continue
-        rows, results = [["Method", "Protocol", *(f"Rank {rank}" for rank in RANKS)]], {}
-        for row, printed in (PRINTED[name] | {"M₀ alone (ELF)": ()}).items():
-            if printed:
-                rows.append(
-                    [row, "printed (quoted)", *printed, *[""] * (len(RANKS) - len(printed))]
-                )
-            if row not in runnable:
-                continue
-            if data is None:
-                rows.append([row, NOT_RUN, "", "", "", ""])
-                continue
-            # One probe for each class, since the paper's figures suggest so few.
-            closed = {
-                "protocol": "closed-set",
-                "probes": 1,
-                "trials": 1 if data.split is not None else study.trials(10),
-            }
-            for protocol, settings in (("closed-set", closed), (default_protocol(data), {})):
-                (result,) = study.benchmark(data, *runnable[row], **settings)
-                rows.append([row, protocol, *(percent(result, rank) for rank in RANKS)])
-                results[f"{row}, {protocol}"] = result
-        study.save(f"chen_table_{number}", rows, data=name, results=results)
+        if data is None:
+            rows.append([row, NOT_RUN, "", "", "", ""])
+            continue
+        # One probe for each class, since the paper's figures suggest so few.
+        closed = {
+            "protocol": "closed-set",
+            "probes": 1,
+            "trials": 1 if data.split is not None else study.trials(10),
+        }
+        for protocol, settings in (("closed-set", closed), (default_protocol(data), {})):
+            (result,) = study.benchmark(data, *runnable[row], **settings)
+            rows.append([row, protocol, *(percent(result, rank) for rank in RANKS)])
+            results[f"{row}, {protocol}"] = result
+    study.save(f"chen_table_{number}", rows, data=name, results=results)

@@ -4,8 +4,7 @@ from experiments.study import Study, mean_ap, percent
 
 
 def run(study: Study) -> None:
-    if (data := study.data("Market-1501")) is None:
-        return
+    data = study.data("Market-1501")
     count = 20 if study.quick else 8192
     (result,) = study.benchmark(data, f"kl-discriminant:landmarks={count}", None)
     row = [f"{count:,} of {len(data.part('train')):,}", percent(result), mean_ap(result)]

@@ -22,8 +22,6 @@ def run(study: Study) -> None:
         }
         for kind, trials in feature_sets(study)
     }
-    if not rates:
-        return
     with study.figure("li_figure_2", height=6) as figure:
         grid = figure.subplots(len(RANKS), len(rates), sharex=True, sharey="row", squeeze=False)
         for (row, column), ax in np.ndenumerate(grid):

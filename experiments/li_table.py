@@ -56,7 +56,10 @@ def stand_in(path: Path) -> kljax.Dataset:
 
 def feature_sets(study: Study) -> Iterator[tuple[str, list[Trial]]]:
     """Each kind of features that is present, as the parts of each trial."""
-    if not study.quick and study.data_folder and (path := study.data_folder / STAND_IN).exists():
+    path, images = None if study.quick else study.find(STAND_IN), study.data_if_present("VIPeR")
+    if not (path or images):
+        study.give_up()
+    if path:
         data = stand_in(path)
         yield (
             "stand-in",
@@ -65,7 +68,7 @@ def feature_sets(study: Study) -> Iterator[tuple[str, list[Trial]]]:
                 for s in kljax.make_splits(data, trials=100, seed=SEED)
             ],
         )
-    for features in ("elf", "lomo") if (images := study.data("VIPeR")) else ():
+    for features in ("elf", "lomo") if images else ():
         data, trials = kljax.extract(images, features=features), []
         for s in kljax.make_splits(data, trials=study.trials(10), seed=SEED):
             pca = kljax.Euclidean(pca=4 if study.quick else WIDTH).fit(
@@ -93,8 +96,6 @@ def run(study: Study) -> None:
         kind: {name: curves(model, trials) for name, model in METHODS.items()}
         for kind, trials in feature_sets(study)
     }
-    if not found:
-        return
 
     def cell(cmc: np.ndarray) -> str:
         first, *later = (f"{100 * cmc[:, rank - 1].mean():.1f}" for rank in RANKS)

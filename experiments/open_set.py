@@ -9,9 +9,7 @@ FALSE_ACCEPT = 0.05
 
 
 def run(study: Study) -> None:
-    if (data := study.data("ORL")) is None:
-        return
-    data, rng = kljax.extract(data), np.random.default_rng(SEED)
+    data, rng = kljax.extract(study.data("ORL")), np.random.default_rng(SEED)
     rates = {"All known people fitted": [], "A third of them enrolled after the fit": []}
     for split in kljax.make_splits(data, "closed-set", study.trials(20), SEED):
         groups = np.array_split(rng.permutation(np.unique(data.ids)), 4)

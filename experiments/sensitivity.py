@@ -8,9 +8,7 @@ from experiments.study import SEED, Study
 
 
 def run(study: Study) -> None:
-    if (data := study.data("3DPeS")) is None:
-        return
-    data, (_, gamma, lam) = kljax.extract(data, features="elf"), CONSTANTS["3DPeS"]
+    data, (_, gamma, lam) = kljax.extract(study.data("3DPeS"), features="elf"), CONSTANTS["3DPeS"]
     centres = {
         "Eq. 20 around Chen's constants": {"lam": lam, "gamma": gamma, "eps": EPS, "whiten": False},
         "Whitened, around λ = 0.01, γ = 0.5, ε = 0.001": {"lam": 0.01, "gamma": 0.5, "eps": 1e-3},

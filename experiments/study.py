@@ -1,24 +1,39 @@
 """What the scripts share: where data is found, and how numbers and figures are saved."""
 
+import io
 import json
 import platform
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
 import kljax
+from kljax.runtime.files import write_text
 from kljax.workflows.results import MethodResult
 
 SEED = 0
 NOT_RUN = "not run"
 FOLDERS = {"Market-1501": "Market-1501*", "ORL": "orl_faces"}
+
+
+class _CannotRun(Exception):
+    """Too much is missing for any result."""
+
+
+@dataclass
+class _Draft:
+    """Files that are published together, and what they had to do without."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    missing: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -27,14 +42,77 @@ class Study:
     output: Path
     quick: bool = False
     _results: dict[str, list[MethodResult]] = field(default_factory=dict)
+    _draft: _Draft = field(default_factory=_Draft)
+    _shortfalls: list[str] = field(default_factory=list)
 
-    def data(self, name: str) -> kljax.Dataset | None:
-        """A data set, if it is present. The quick mode makes up a small one."""
+    def run(self, scripts: Mapping[str, Callable[["Study"], None]], named: Sequence[str]) -> int:
+        """Run the named scripts, or else all. Gives the exit status."""
+        self.output.mkdir(parents=True, exist_ok=True)
+        for name in named or scripts:
+            print(name, flush=True)
+            with self.publishing(name):
+                scripts[name](self)
+        for shortfall in self._shortfalls:
+            print(shortfall, file=sys.stderr)
+        return 1 if named and self._shortfalls else 0
+
+    @contextmanager
+    def publishing(self, title: str) -> Iterator[None]:
+        """Write what the block saves once it ends, unless the files there were made with more."""
+        outer, self._draft = self._draft, (draft := _Draft())
+        try:
+            yield
+        except _CannotRun:
+            outcome = "It did not run, and its files are left as they were."
+        else:
+            names = ", ".join(sorted(draft.files))
+            if draft.missing and self._would_lose(draft):
+                outcome = f"Left as they were: {names}. Use --output to write elsewhere."
+            else:
+                for name, text in draft.files.items():
+                    write_text(self.output / name, text)
+                outcome = f"Written without that: {names}."
+        finally:
+            self._draft = outer
+        if draft.missing:
+            self._shortfalls.append(f"{title} lacks {', '.join(sorted(draft.missing))}. {outcome}")
+
+    def _would_lose(self, draft: _Draft) -> bool:
+        """Whether the files there were made with something that the draft lacks."""
+        earlier = [path for name in draft.files if (path := self.output / name).exists()]
+        # A figure has no record of its own, so the numbers saved with it answer for it.
+        records = [json.loads(path.read_bytes()) for path in earlier if path.suffix == ".json"]
+        lacked = {name for record in records for name in record.get("missing", ())}
+        return bool(earlier and draft.missing - lacked)
+
+    def give_up(self, *missing: str) -> NoReturn:
+        """End this script with nothing saved, for lack of these and of what it did not find."""
+        self._draft.missing.update(missing)
+        raise _CannotRun
+
+    def find(self, name: str) -> Path | None:
+        """Where something is in the data folder. If it is not there, it is noted as missing."""
+        found = sorted(self.data_folder.glob(FOLDERS.get(name, name))) if self.data_folder else []
+        # A folder's archive may lie beside it.
+        found = [path for path in found if path.is_dir() or Path(name).suffix]
+        if not found:
+            self._draft.missing.add(name)
+        return found[0] if found else None
+
+    def data_if_present(self, name: str) -> kljax.Dataset | None:
+        """A data set that the script can do without. The quick mode makes up a small one."""
         if self.quick:
             return _made_up(name)
-        found = sorted(self.data_folder.glob(FOLDERS.get(name, name))) if self.data_folder else []
-        folders = [path for path in found if path.is_dir()]
-        return kljax.load_data(folders[0]) if folders else None
+        return kljax.load_data(folder) if (folder := self.find(name)) else None
+
+    def data(self, name: str) -> kljax.Dataset:
+        """A data set that the script needs."""
+        return self.data_if_present(name) or self.give_up()
+
+    def data_sets(self, *names: str) -> dict[str, kljax.Dataset]:
+        """Those that are present. The script needs at least one."""
+        found = {name: data for name in names if (data := self.data_if_present(name))}
+        return found or self.give_up()
 
     def trials(self, count: int) -> int:
         return 2 if self.quick else count
@@ -50,19 +128,19 @@ class Study:
         return self._results[key]
 
     def save(self, name: str, table: Sequence[Sequence[Any]] = (), **numbers: Any) -> None:
-        """Write `name`.json. The docs show its `table`, whose first row is the heading."""
+        """Draft `name`.json. The docs show its `table`, whose first row is the heading."""
         libraries = ("kljax", "jax", "optax", "numpy", "scikit-learn", "pillow")
         versions = {"python": platform.python_version()} | {
             name: version(name) for name in libraries
         }
         entries = {"seed": SEED, "versions": versions, "table": table, **numbers}
+        if self._draft.missing:
+            entries["missing"] = sorted(self._draft.missing)
         lines = (
             f" {json.dumps(key)}: {json.dumps(_plain(value), ensure_ascii=False)}"
             for key, value in entries.items()
         )
-        (self.output / f"{name}.json").write_text(
-            "{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8"
-        )
+        self._draft.files[f"{name}.json"] = "{\n" + ",\n".join(lines) + "\n}\n"
 
     @contextmanager
     def figure(
@@ -70,7 +148,9 @@ class Study:
     ) -> Iterator[Figure]:
         with mpl.rc_context(kljax.report.STYLE | {"figure.constrained_layout.use": False}):
             yield (figure := Figure(figsize=(width, height), layout=layout))
-            figure.savefig(self.output / f"{name}.svg", metadata={"Date": None}, facecolor="white")
+            drawing = io.StringIO()
+            figure.savefig(drawing, format="svg", metadata={"Date": None}, facecolor="white")
+        self._draft.files[f"{name}.svg"] = drawing.getvalue()
 
 
 def percent(result: MethodResult, rank: int = 1) -> str:

@@ -1,11 +1,18 @@
 import json
+import shutil
 import subprocess
 import sys
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from experiments import docs
+from experiments.__main__ import main
+from experiments.speed import __main__ as speed
+from experiments.speed import width
+from experiments.study import Study
+from experiments.timing import Timing
 
 
 def test_the_quick_mode_writes_every_table_and_figure(tmp_path):
@@ -28,6 +35,62 @@ def test_the_quick_mode_writes_every_table_and_figure(tmp_path):
         results = saved[f"chen_table_{number}"]["results"]
         assert len(results) >= 6
         assert all(result["cmc"][0] > 0.3 for result in results.values())
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture
+def published(tmp_path):
+    return shutil.copytree(docs.RESULTS, tmp_path / "published")
+
+
+def test_scripts_that_lack_data_say_so_and_fail(published, tmp_path, monkeypatch, capsys):
+    (tmp_path / "reference").mkdir()
+    rows = np.random.default_rng(0).normal(size=(1264, 4))
+    np.save(tmp_path / "reference/viper_kissme_standin.npy", rows)
+    monkeypatch.setattr("experiments.li_table.curves", lambda *_: np.full((2, 50), 0.5))
+    scripts = ["li_table", "li_gamma", "accuracy", "ablation", "baselines", "chen_tables"]
+    options = ["--data", str(tmp_path), "--output", str(published)]
+    monkeypatch.setattr(sys, "argv", ["experiments", *scripts, *options])
+    assert main() == 1
+    changed = {name for name, _ in contents(published).items() ^ contents(docs.RESULTS).items()}
+    assert changed <= {"chen_table_3.json"}  # It was made without its data too.
+    said = capsys.readouterr().err
+    assert "li_table lacks VIPeR. Left as they were: li_figure_1.svg, li_table_1.json." in said
+    assert "baselines lacks VIPeR. It did not run" in said
+    assert "Table 3 lacks DukeMTMC-reID. Written without that: chen_table_3.json." in said
+
+
+def test_timings_that_lack_peers_or_data_say_so_and_fail(published, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    monkeypatch.setattr(width, "timed", lambda *_: Timing(1, 1, None))
+    monkeypatch.setattr(width, "pictures", lambda _: np.zeros((2, 8, 8, 3), np.uint8))
+    assert Study(None, published).run(speed.PARTS, ["peers", "commands"]) == 1
+    assert contents(published) == contents(docs.RESULTS)
+    peers, commands = capsys.readouterr().err.splitlines()
+    assert "the module faiss" in peers
+    assert "lacks VIPeR. Left as they were: speed_commands.json" in commands
+
+
+def test_results_are_replaced_only_by_a_run_with_at_least_their_data(tmp_path):
+    def script(study):
+        found = "".join(name for name in "abc" if study.find(name))
+        with study.figure("picture") as figure:
+            figure.set_gid(f"from {found}.")
+        study.save("numbers", found=found)
+
+    output = tmp_path / "output"
+    runs = [("a", "a"), ("bc", "a"), ("ab", "ab"), ("b", "ab"), ("abc", "abc"), ("ac", "abc")]
+    for present, shown in runs:
+        for name in present:
+            (tmp_path / present / name).mkdir(parents=True)
+        study = Study(tmp_path / present, output)
+        assert study.run({"script": script}, ["script"]) == (present != "abc")
+        assert json.loads((output / "numbers.json").read_bytes())["found"] == shown
+        assert f"from {shown}." in (output / "picture.svg").read_text(encoding="utf-8")
+    assert Study(None, output).run({"script": script}, named=[]) == 0
 
 
 @pytest.mark.parametrize("page", docs.PAGES, ids=lambda page: page.name)

@@ -3,10 +3,12 @@
 import argparse
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from experiments.speed import width
 from experiments.speed.peers import IMAGES
 from experiments.study import Study
 
+PEER_MODULES = ("cv2", "faiss", "fastreid", "pyximport", "setuptools")
 # metric-learn needs an older scikit-learn than kljax may have.
 METRIC_LEARN = [
     "uv",
@@ -148,6 +151,11 @@ def measure(
 
 
 def races(study: Study) -> None:
+    missing = [f"the module {name}" for name in PEER_MODULES if not find_spec(name)]
+    if not shutil.which("uv"):
+        missing.append("uv")
+    if missing:
+        study.give_up(*missing)
     rows = [
         [
             "Work",
@@ -225,9 +233,11 @@ PARTS = {"peers": races, "learners": width.learners, "commands": width.commands,
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m experiments.speed", description=__doc__)
-    parser.add_argument("--only", choices=PARTS, action="append")
+    parser.add_argument("--only", choices=PARTS, action="append", default=[])
     parser.add_argument("--data", type=Path, default=os.environ.get("KLJAX_DATA"))
+    parser.add_argument("--output", type=Path, help="where to write, in place of paper_figures/")
     arguments = parser.parse_args()
-    for part in arguments.only or PARTS:
-        PARTS[part](Study(arguments.data, docs.RESULTS))
-    docs.refresh()
+    status = Study(arguments.data, arguments.output or docs.RESULTS).run(PARTS, arguments.only)
+    if not arguments.output:
+        docs.refresh()
+    raise SystemExit(status)

@@ -75,12 +75,12 @@ def commands(study: Study) -> None:
             return f"{warm:.2f} ({cold:.2f})"
 
         rows = [[f"`{line}`", seconds(line, line), ""] for line in ("--help", "demo")]
-        if study.data_folder and (viper := study.data_folder.resolve() / "VIPeR").exists():
+        if viper := study.find("VIPeR"):
             line = "benchmark {} --features lomo --method xqda"
             rows.append(
                 [
                     f"`{line.format('VIPeR')}`",
-                    seconds(line.format(shlex.quote(str(viper))), "viper"),
+                    seconds(line.format(shlex.quote(str(viper.resolve()))), "viper"),
                     "",
                 ]
             )
