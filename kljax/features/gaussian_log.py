@@ -65,7 +65,7 @@ def flatten(logs: Matrices) -> Float[Array, "triangle lanes"]:
 
 def flattened_order(order: np.ndarray) -> np.ndarray:
     """How `flatten`'s entries are reordered when a Gaussian's variables are."""
-    order = np.append(order, len(order))
+    order = np.concatenate([order, [len(order)]])
     rows, columns = np.triu_indices(len(order))
     return triangle_positions(len(order))[order[rows], order[columns]]
 
