@@ -18,7 +18,8 @@ MOST_UNPACKED_BYTES = 2 * 10**9
 def download(name: str | Source, folder: PathLike = ".") -> tuple[Path, str]:
     """Put a data set in `folder`, in a subfolder of its name. Gives that, and whom to cite.
 
-    Nothing is kept unless the images match their recorded digest. A sound copy is left as it is.
+    If the images do not match their recorded digest, only the archive is kept, in `folder`.
+    A sound copy is left as it is.
     """
     source = name if isinstance(name, Source) else find_source(name)
     if source is None:
@@ -30,18 +31,20 @@ def download(name: str | Source, folder: PathLike = ".") -> tuple[Path, str]:
     if target.exists():
         if not _is_sound(target, source):
             raise InputError(
-                f"{target} exists, and is not {source.name} as published. Move it away."
+                f"{target} exists, and does not match {source.name}'s digest. Move it away."
             )
         return target, source.citation
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
-        unpacked = _fetch(source, Path(scratch), target)
+        archive, unpacked = _fetch(source, Path(scratch), target)
         places = [unpacked, *(path for path in sorted(unpacked.iterdir()) if path.is_dir())]
         sound = [place for place in places if _is_sound(place, source)]
         if not sound:
             raise InputError(
-                f"The images from {source.where} are not {source.name}'s. Nothing was kept."
+                f"The images from {source.where} do not match {source.name}'s digest. That digest "
+                "came from another copy, so the archive may still be right. It is kept as "
+                f"{_keep(archive, target)}. If you trust it, unpack it as {target}."
             )
         sound[-1].rename(target)
     return target, source.citation
@@ -56,24 +59,36 @@ def images_digest(data: Dataset) -> str:
 
 
 def _is_sound(folder: Path, source: Source) -> bool:
-    data = read_benchmark(folder)
+    try:
+        data = read_benchmark(folder)
+    except InputError:  # Its files are named or laid out otherwise.
+        return False
     return data is not None and images_digest(data) == source.digest
 
 
-def _fetch(source: Source, scratch: Path, target: Path) -> Path:
+def _keep(archive: Path, target: Path) -> Path:
+    """Move the archive beside `target`, named by its bytes so that it replaces no other file."""
+    with archive.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return archive.replace(target.with_name(f"{target.name}-{digest[:12]}.zip"))
+
+
+def _fetch(source: Source, scratch: Path, target: Path) -> tuple[Path, Path]:
+    """The archive, and the folder that it was unpacked in."""
     import pooch  # It takes a while to import, and only this needs it.
 
-    archive = scratch / "archive.zip"
+    archive, unpacked = scratch / "archive.zip", scratch / "unpacked"
+    unpacked.mkdir()
     try:
         with progress_bar(f"Downloading {source.name}"):
             pooch.HTTPDownloader(timeout=60)(source.where, str(archive), None)
         with zipfile.ZipFile(archive) as packed:
             if sum(member.file_size for member in packed.infolist()) > MOST_UNPACKED_BYTES:
                 raise zipfile.BadZipFile("the archive is far too large")
-            packed.extractall(scratch / "unpacked")
+            packed.extractall(unpacked)
     except (OSError, zipfile.BadZipFile) as error:
         raise InputError(
             f"Could not fetch {source.where}: {error}. If the link has died, get {source.name} "
             f"from its owners and unpack it as {target}."
         ) from None
-    return scratch / "unpacked"
+    return archive, unpacked

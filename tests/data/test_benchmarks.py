@@ -130,16 +130,23 @@ def served(tmp_path):
 
 
 def test_download_checks_the_images_and_cites(served, tmp_path):
-    for bad, message in (
-        ({"digest": "0"}, "Nothing was kept"),
-        ({"where": served.where + "x"}, "404.*unpack it as"),
-    ):
-        with pytest.raises(InputError, match=message):
-            kljax.download(replace(served, **bad), tmp_path / "data")
-        assert not list((tmp_path / "data").iterdir())
+    with pytest.raises(InputError, match=r"404.*unpack it as"):
+        kljax.download(replace(served, where=served.where + "x"), tmp_path / "data")
+    assert not list((tmp_path / "data").iterdir())
     folder, citation = kljax.download(served, tmp_path / "data")
     assert (len(load_data(folder)), citation[:4]) == (4, "Gray")
     assert kljax.download(served, tmp_path / "data")[0] == folder
+
+
+@pytest.mark.parametrize("extra", ["cam_a/004_0.bmp", "cam_a/oddly_named.bmp"])
+def test_an_archive_that_does_not_match_is_kept(extra, served, tmp_path):
+    write_image(tmp_path / "source" / "VIPeR" / extra)
+    shutil.make_archive(tmp_path / "viper", "zip", tmp_path / "source")
+    with pytest.raises(InputError, match="digest came from another copy") as raised:
+        kljax.download(served, tmp_path / "data")
+    (kept,) = (tmp_path / "data").iterdir()
+    assert kept.read_bytes() == (tmp_path / "viper.zip").read_bytes()
+    assert f"kept as {kept}." in str(raised.value)
 
 
 def test_duke_is_never_downloaded():
