@@ -3,8 +3,9 @@
 import hashlib
 import sqlite3
 import warnings
+import zlib
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
@@ -18,18 +19,22 @@ from kljax.runtime.files import cache_folder
 from kljax.runtime.memory import gigabytes_setting
 
 DEFAULT_BYTES = 10e9
+CHECKSUM_BYTES = 4
 SCHEMA = """
 PRAGMA page_size = 16384;
 PRAGMA secure_delete = FAST;
 CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, vector BLOB);
 """
+DAMAGED_FILE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+READ = "SELECT vector FROM features WHERE key = ? AND typeof(vector) = 'blob'"
 DROP_OLDEST = "DELETE FROM features WHERE rowid < (SELECT min(rowid) + 64 FROM features)"
 
 
 class FeatureCache:
     """One SQLite file, so that an interrupted write leaves it whole. The oldest entries go first.
 
-    It only saves time, so when it fails, as on a full disk, it warns and steps aside.
+    An entry is a vector's bytes and then a checksum. One that does not check is a miss.
+    The cache only saves time, so when it fails, as on a full disk, it warns and steps aside.
     """
 
     def __init__(self, extractor: Extractor) -> None:
@@ -56,10 +61,11 @@ class FeatureCache:
 
         def read(database: sqlite3.Connection) -> None:
             for row, key in enumerate(keys):
-                for (vector,) in database.execute(
-                    "SELECT vector FROM features WHERE key = ?", (key,)
-                ):
-                    vectors[row], missing[row] = np.frombuffer(vector, vectors.dtype), False
+                for (entry,) in database.execute(READ, (key,)):
+                    size = vectors[row].nbytes
+                    vector = memoryview(entry)[:size]
+                    if entry[size:] == _checksum(key, vector):
+                        vectors[row], missing[row] = np.frombuffer(vector, vectors.dtype), False
 
         self._use(read)
         return np.flatnonzero(missing)
@@ -77,8 +83,11 @@ class FeatureCache:
                 if not database.execute(DROP_OLDEST).rowcount:
                     return
             database.executemany(
-                "INSERT OR IGNORE INTO features VALUES (?, ?)",
-                zip(keys, (vector.data for vector in vectors), strict=True),
+                "INSERT OR REPLACE INTO features VALUES (?, ?)",
+                (
+                    (key, vector.tobytes() + _checksum(key, vector.data))
+                    for key, vector in zip(keys, vectors, strict=True)
+                ),
             )
 
         if 0 < vectors.nbytes < self._limit:
@@ -96,7 +105,15 @@ class FeatureCache:
                     action(database)
         except (sqlite3.Error, OSError) as error:
             self._limit = 0
+            if getattr(error, "sqlite_errorname", "").startswith(DAMAGED_FILE):
+                with suppress(OSError):  # The next run starts a new file.
+                    self._path.unlink()
             warnings.warn(f"Going on without the feature cache {self._path}: {error}", stacklevel=2)
+
+
+def _checksum(key: bytes, vector: memoryview) -> bytes:
+    """It covers the key too, so that a sound vector under another image's key does not pass."""
+    return zlib.crc32(vector, zlib.crc32(key)).to_bytes(CHECKSUM_BYTES)
 
 
 @cache

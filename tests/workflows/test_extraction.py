@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -80,6 +81,40 @@ def test_a_full_disk_leaves_the_cache_whole_and_the_work_goes_on(people, decoded
         assert_array_equal(thumbnails(people)[:4], first)
     decoded.clear()
     assert_array_equal(thumbnails(people / "p0"), first)
+    assert not decoded
+
+
+DAMAGE = {
+    "one bit": lambda entry, _: entry[:9] + bytes([entry[9] ^ 1]) + entry[10:],
+    "cut short": lambda entry, _: entry[:101],
+    "too long": lambda entry, _: entry + bytes(4),
+    "no checksum, as in 0.1.0": lambda entry, _: entry[:-4],
+    "another image's": lambda _, other: other,
+    "not bytes": lambda *_: None,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_recomputed_and_replaced(damage, people, decoded, private_cache):
+    first = thumbnails(people)
+    with closing(sqlite3.connect(private_cache / "features.sqlite")) as database, database:
+        (key, entry), (_, other) = database.execute("SELECT key, vector FROM features LIMIT 2")
+        damaged = DAMAGE[damage](entry, other)
+        database.execute("UPDATE features SET vector = ? WHERE key = ?", (damaged, key))
+    for _ in range(2):
+        assert_array_equal(thumbnails(people), first)
+        assert len(decoded) == 25
+
+
+@pytest.mark.parametrize("sound_bytes", [0, 16384])
+def test_a_damaged_cache_file_is_started_anew(sound_bytes, people, decoded, private_cache):
+    first, path = thumbnails(people), private_cache / "features.sqlite"
+    path.write_bytes(path.read_bytes()[:sound_bytes].ljust(path.stat().st_size, b"?"))
+    with pytest.warns(UserWarning, match="without the feature cache"):
+        assert_array_equal(thumbnails(people), first)
+    thumbnails(people)
+    decoded.clear()
+    assert_array_equal(thumbnails(people), first)
     assert not decoded
 
 
