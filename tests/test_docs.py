@@ -47,9 +47,9 @@ def test_links_and_named_tests_exist(page):
 
 
 def test_the_reference_names_everything_public():
-    reference = text_of(ROOT / "docs/api.md")
-    assert [
-        name
-        for name in [*kljax.__all__, *kljax.report.__all__, *kljax.features.__all__]
-        if name not in reference
-    ] == []
+    reference = EXAMPLE.sub("", text_of(ROOT / "docs/api.md"))
+    # The learners' methods must not stand in for functions of the same name, such as `fit`.
+    reference = re.sub(r"\| Method \|.*?\n\n", "", reference, flags=re.DOTALL)
+    spans = re.findall(r"`(?:with )?([^`(]+)[^`]*`", reference)
+    named = {part for span in spans for part in span.split(".")}
+    assert {*kljax.__all__, *kljax.report.__all__, *kljax.features.__all__} - named == set()

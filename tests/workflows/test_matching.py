@@ -32,12 +32,15 @@ def test_test_images_and_labels_cannot_reach_the_model(method, tmp_path, monkeyp
 
 
 def test_one_camera_is_refused_before_any_fitting(monkeypatch):
-    data = replace(vectors(), cameras=np.zeros(48))
-    assert (
-        kljax.benchmark(data, "kissme", protocol="disjoint", trials=1, cameras=False)
-        .results[0]
-        .cmc[-1]
-        == 1
+    plain = vectors(noise=1.5)
+    data = replace(plain, cameras=np.zeros(48))
+    (split,) = kljax.make_splits(plain, "disjoint", 1, 0)
+    train, query, gallery = (plain[rows] for rows in vars(split).values())
+    model = kljax.KISSME().fit(train.features, train.ids)
+    distances = model.pairwise_distances(query.features, gallery.features)
+    allowed = kljax.benchmark(data, "kissme", protocol="disjoint", trials=1, cameras=False)
+    assert allowed.results[0].mean_ap == pytest.approx(
+        kljax.evaluate(distances, query.ids, gallery.ids).mean_ap
     )
     monkeypatch.setattr(Matcher, "fitted", lambda *_: pytest.fail("it was fitted"))
     with pytest.raises(InputError, match="same-camera rule"):

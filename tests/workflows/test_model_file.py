@@ -1,7 +1,6 @@
 import json
 import pickle
 import resource
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -107,6 +106,11 @@ def test_other_tensors_and_newer_versions(saved):
             kljax.load(saved)
 
 
+def interrupted_halfway(_, path, __):
+    path.write_text("half")
+    raise KeyboardInterrupt  # Not a real SIGINT, which a background job ignores.
+
+
 @pytest.mark.parametrize("mishap", ["not finite", "interrupt", "full disk"])
 def test_a_failed_save_leaves_the_earlier_model(saved, mishap, monkeypatch):
     before, model = saved.read_bytes(), kljax.KLMetric().fit(X, y)
@@ -114,11 +118,7 @@ def test_a_failed_save_leaves_the_earlier_model(saved, mishap, monkeypatch):
     if mishap == "not finite":
         model.components_[0, 0] = np.nan
     elif mishap == "interrupt":
-        monkeypatch.setattr(
-            model_file,
-            "save_file",
-            lambda _, path, __: (path.write_text("half"), signal.raise_signal(signal.SIGINT)),
-        )
+        monkeypatch.setattr(model_file, "save_file", interrupted_halfway)
     else:
         resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
     try:
