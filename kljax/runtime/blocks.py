@@ -1,6 +1,5 @@
 """Work in blocks, so that memory stays bounded and every core is busy."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,13 +7,13 @@ from typing import TypeVar
 
 import numpy as np
 
+from kljax.runtime.threads import usable_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK_NUMBERS = 2**24
-THREADS = min(
-    len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16
-)
+THREADS = min(usable_cores(), 16)
 
 
 def slices(length: int, step: int) -> list[slice]:

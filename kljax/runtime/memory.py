@@ -1,13 +1,12 @@
 """Refuse work that cannot fit in memory, before it starts."""
 
 import os
-from pathlib import Path
+import sys
 
+import proclimits
 import psutil
 
 from kljax.errors import InputError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def gigabytes_setting(name: str, default: float) -> float:
@@ -19,18 +18,30 @@ def gigabytes_setting(name: str, default: float) -> float:
         raise InputError(f"{name} must be a number of gigabytes, not {text!r}.") from None
 
 
-def memory_limit() -> float:
-    """Bytes that one job may use: KLJAX_MEMORY_GB, or else 80% of what the machine has."""
-    total = psutil.virtual_memory().total
-    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        total = min(total, int(text))
-    return gigabytes_setting("KLJAX_MEMORY_GB", 0.8 * total)
+def memory_left() -> float:
+    """Bytes that a job may add to what the process already holds.
+
+    That is up to KLJAX_MEMORY_GB, or else 80% of what is left under the tightest limit: the
+    machine's, any control group's above the process, or `ulimit`'s.
+    """
+    process = psutil.Process()
+    use = process.memory_info()
+    # The pages of a mapped file are not working memory.
+    held = use.rss - getattr(use, "shared", 0)
+    rooms = [psutil.virtual_memory().total - held]
+    if group := proclimits.get_memory_budget():
+        rooms.append(group.limit - held)
+    if sys.platform == "linux":
+        for kind, counted in ((psutil.RLIMIT_AS, use.vms), (psutil.RLIMIT_DATA, use.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                rooms.append(limit - counted)
+    return max(gigabytes_setting("KLJAX_MEMORY_GB", held + 0.8 * min(rooms)) - held, 0)
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:
-    """Raise unless `size` bytes are within the limit."""
-    if size > (limit := memory_limit()):
+    """Raise unless `size` more bytes are within the limit."""
+    if size > (left := memory_left()):
         raise InputError(
-            f"{job} needs about {size / 1e9:.3g} GB, and the memory limit is {limit / 1e9:.3g} GB. "
-            f"{remedy}, or raise the limit with KLJAX_MEMORY_GB."
+            f"{job} needs about {size / 1e9:.3g} GB, and the memory limit leaves {left / 1e9:.3g} "
+            f"GB. {remedy}, or raise the limit with KLJAX_MEMORY_GB."
         )

@@ -1,0 +1,14 @@
+"""How many threads the process can keep busy. It loads no numerical library."""
+
+import math
+import os
+
+import proclimits
+
+
+def usable_cores() -> int:
+    """The cores that the process may run on, or fewer under a CPU quota."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(cores, math.ceil(proclimits.get_cpu_limit() or cores))
