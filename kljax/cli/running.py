@@ -37,6 +37,9 @@ def run(app: typer.Typer) -> None:
 @contextmanager
 def working(*outputs: Path | None, inputs: list[Path | None]) -> Iterator[None]:
     """Check the outputs before any work, and show progress during it."""
+    from kljax.runtime.threads import limit_native_threads  # Here, so that --help stays quick.
+
+    limit_native_threads()
     written = [path for path in outputs if path is not None]
     taken = [path.resolve() for path in inputs if path is not None]
     for path in written:

@@ -12,3 +12,11 @@ def usable_cores() -> int:
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     return min(cores, math.ceil(proclimits.get_cpu_limit() or cores))
+
+
+def limit_native_threads() -> None:
+    """Keep BLAS and XLA to a CPU quota, which neither sees. Call it before they load."""
+    if proclimits.get_cpu_limit():
+        # OpenBLAS and MKL read the first, unless their own is set. XLA reads the second.
+        for name in ("OMP_NUM_THREADS", "PJRT_NPROC"):
+            os.environ.setdefault(name, str(usable_cores()))

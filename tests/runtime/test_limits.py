@@ -83,3 +83,17 @@ def test_what_is_already_held_counts(monkeypatch):
     _rows = np.ones(200_000_000, np.uint8)
     with pytest.raises(InputError, match="Do less"):
         require_memory(job, "It", "Do less")
+
+
+def test_a_command_keeps_blas_and_xla_to_the_quota(in_a_group, people, tmp_path):
+    *_, blas, xla = python(f"""{in_a_group}
+import sys, kljax.cli, threadpoolctl
+sys.argv[1:] = ["extract", {str(people)!r}, "--features", "elf", "-o", {str(tmp_path / "f.npz")!r}]
+try:
+    kljax.cli.main()
+finally:
+    names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    print(max(pool["num_threads"] for pool in threadpoolctl.threadpool_info()))
+    print(sum("XLAEigen" in name for name in names))
+""")
+    assert (blas, xla) == ("1", "1")
