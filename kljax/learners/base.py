@@ -96,8 +96,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
         gallery = queries if B is None else self.embed(B)
         queries = queries if a_sets is None else self.pool(queries, a_sets)
         gallery = gallery if b_sets is None else self.pool(gallery, b_sets)
+        # Rows with a close match are copied to be checked, and an indefinite metric has two parts.
+        copies = 2.5 if self._is_euclidean() else 3.5
         require_memory(
-            queries.itemsize * len(queries) * len(gallery),
+            queries.itemsize * copies * len(queries) * len(gallery)
+            + queries.nbytes
+            + gallery.nbytes,
             f"A matrix of {len(queries)} by {len(gallery)} distances",
             "Pass fewer rows at a time",
         )
@@ -135,7 +139,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
         """M, for the distance (x − z)ᵀ M (x − z)."""
         check_is_fitted(self)
         width, components = self.n_features_in_, self._quadratic_components()
-        require_memory(8 * width**2, f"A {width} by {width} matrix", "Use `components_` instead")
+        require_memory(
+            8 * width * (width + 3 * len(self.signs_)),
+            f"A {width} by {width} matrix",
+            "Use `components_` instead",
+        )
         if components is None:
             return np.eye(width)
         columns = components.T.astype(np.float64)

@@ -14,7 +14,7 @@ from kljax.learners.moments import Moments, Weighting
 from kljax.learners.outliers import out_of_control
 from kljax.learners.samples import Samples
 from kljax.learners.settings import Auto, check_choice, check_number, is_auto
-from kljax.learners.space import Space, reduce
+from kljax.learners.space import MATRICES_HELD, MATRICES_HELD_BY_DESCENT, Space, reduce
 from kljax.learners.validation import choose
 from kljax.runtime.products import in_float64
 
@@ -93,7 +93,11 @@ class KLMetric(MomentLearner):
     def _space(self, rows: np.ndarray) -> Space:
         # Eq. 23 depends on the axes, through diag(B), so wide data takes its principal ones.
         principal = self.solver == "paper" and self.pca is None and rows.shape[1] >= len(rows)
-        return reduce(rows, 1.0 if principal else self.pca)
+        return reduce(rows, 1.0 if principal else self.pca, self._matrices_held)
+
+    @property
+    def _matrices_held(self) -> int:
+        return MATRICES_HELD if self.solver == "closed_form" else MATRICES_HELD_BY_DESCENT
 
     def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
         basis, between, m0 = self._problem(moments)

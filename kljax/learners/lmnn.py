@@ -7,7 +7,7 @@ from kljax.errors import InputError
 from kljax.learners.base import MetricLearner
 from kljax.learners.samples import Samples, group_means
 from kljax.learners.settings import Auto, check_number, is_auto
-from kljax.learners.space import reduce
+from kljax.learners.space import MATRICES_HELD_BY_DESCENT, reduce
 from kljax.retrieval.distances import Gallery, squared_norms
 from kljax.runtime.blocks import row_blocks
 from kljax.runtime.products import in_float64
@@ -47,7 +47,7 @@ class LMNN(MetricLearner):
         self.pca = pca
 
     def _fit(self, samples: Samples) -> None:
-        space = reduce(samples.rows, self.pca)
+        space = reduce(samples.rows, self.pca, MATRICES_HELD_BY_DESCENT)
         rows = (space.coordinates - space.origin).astype(space.mean.dtype)
         targets = target_neighbours(samples.with_rows(rows), self.n_neighbors)
         # The margin is 1, so the start is the identity at the scale where targets are that far.

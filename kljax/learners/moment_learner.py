@@ -13,7 +13,7 @@ from kljax.learners.base import MetricLearner
 from kljax.learners.moments import Moments, Weighting
 from kljax.learners.samples import Samples
 from kljax.learners.settings import Auto, check_number, is_auto
-from kljax.learners.space import MATRICES_HELD, Space, principal_axes, reduce
+from kljax.learners.space import FIT_OVERHEAD_BYTES, MATRICES_HELD, Space, principal_axes, reduce
 from kljax.learners.validation import Fold, validation_sample
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import in_float64, project, working_dtype
@@ -42,8 +42,11 @@ class MomentLearner(MetricLearner):
     shrinkage: float | Auto
     eps: float | None
     _stream: Moments | None = None
-    _matrices_held = MATRICES_HELD
     _ridge_floor = 0.3
+
+    @property
+    def _matrices_held(self) -> int:
+        return MATRICES_HELD
 
     def _weighting(self) -> Weighting:
         raise NotImplementedError
@@ -175,7 +178,7 @@ class MomentLearner(MetricLearner):
         width = samples.rows.shape[1]
         self._dtype = working_dtype(samples.rows)
         require_memory(
-            8 * MATRICES_HELD * width**2,
+            FIT_OVERHEAD_BYTES + 8 * max(self._matrices_held, MATRICES_HELD) * width**2,
             f"partial_fit on {width} features",
             "Use `fit`, which works in the span",
         )

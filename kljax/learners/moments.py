@@ -14,6 +14,7 @@ import numpy as np
 from kljax.errors import InputError
 from kljax.labels import encode, joined
 from kljax.learners.samples import Samples, group_means, group_scatter
+from kljax.learners.space import FIT_OVERHEAD_BYTES
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import add_product
 
@@ -104,7 +105,7 @@ class Moments:
         codes, views = _views_of(samples, labels)
         count, width = len(views.counts), samples.rows.shape[1]
         require_memory(
-            8 * count * width**2,
+            FIT_OVERHEAD_BYTES + 8 * 5 * count * width**2,  # Merging holds five of each.
             f"Keeping a scatter matrix for each of {count} cameras",
             "Use `fit`, or leave the cameras out",
         )

@@ -18,6 +18,9 @@ from kljax.runtime.products import add_gram, mirror_lower, product, project, wor
 
 # Float64 matrices of the solved size that are alive at the worst moment of a fit.
 MATRICES_HELD = 16
+MATRICES_HELD_BY_DESCENT = 80  # L-BFGS keeps its last steps and gradients.
+# Compiled code, work in blocks and validation, which hardly grow with the data.
+FIT_OVERHEAD_BYTES = 400e6
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,8 @@ class Space:
 def reduce(rows: np.ndarray, pca: float | None = None, matrices: int = MATRICES_HELD) -> Space:
     """The space that a learner works in. `pca` is a count, or a share of the energy."""
     count, width = rows.shape
-    size = min(count, width)
     require_memory(
-        8 * size**2 * (matrices if pca is None else 5),
+        _bytes_to_fit(rows, pca, matrices),
         f"Fitting {count} samples of {width} features",
         "Set `pca`, use fewer samples, or use KLDiscriminant",
     )
@@ -50,6 +52,19 @@ def reduce(rows: np.ndarray, pca: float | None = None, matrices: int = MATRICES_
         return Space.unchanged(mean, rows)
     axes = principal_axes(total_scatter(rows, mean), pca, mean.dtype)[1]
     return Space(mean, project(rows, mean, axes), lambda directions: directions @ axes)
+
+
+def _bytes_to_fit(rows: np.ndarray, pca: float | None, matrices: int) -> float:
+    """The larger of what it takes to go to and from the space, and to solve in it."""
+    (count, width), size = rows.shape, min(rows.shape)
+    is_share = pca is not None and not isinstance(pca, Integral)
+    most_kept = size if pca is None else min(size, pca * size if is_share else pca)
+    # Wide data's directions are held three times over, and tall data's coordinates once.
+    numbers = most_kept * (3 * width if width >= count else count * (pca is not None))
+    reducing = 8 * 5 * size**2 + working_dtype(rows).itemsize * numbers
+    # A share of the energy mostly keeps far fewer than it may, so its solve is not counted.
+    solving = 0 if is_share else 8 * matrices * most_kept**2
+    return FIT_OVERHEAD_BYTES + max(reducing, solving)
 
 
 def principal_axes(

@@ -25,7 +25,7 @@ class XQDA(MomentLearner):
         n_components: keep at most this many directions.
     """
 
-    _matrices_held = 8
+    _matrices_held = 12
     _ridge_floor = 1.0  # Its ridge also decides which directions are dropped, so it wants more.
 
     def __init__(

@@ -15,7 +15,7 @@ from kljax.data.loading import Data, load_data
 from kljax.errors import InputError
 from kljax.features import Extractor
 from kljax.features.extractor import FUSED, PERSON_SIZE
-from kljax.runtime.blocks import in_threads, slices
+from kljax.runtime.blocks import THREADS, in_threads, slices
 from kljax.runtime.files import PathLike, check_writable
 from kljax.runtime.memory import require_memory
 from kljax.runtime.progress import progress_bar
@@ -23,6 +23,9 @@ from kljax.workflows.cache import FeatureCache
 
 IMAGES_AT_ONCE = 64
 STORED_AT_ONCE = 512
+# What describing images takes: for JAX and its compiled code, and for each pixel on each thread.
+COMPILED_BYTES = 500e6
+BYTES_PER_PIXEL = 1500
 
 Size = tuple[int, int]
 
@@ -63,8 +66,12 @@ def extractor_for(data: Dataset, features: str | None, size: Size | None) -> Ext
 def vectors_of(data: Dataset, extractor: Extractor | None) -> np.ndarray:
     """All the data's feature vectors at once."""
     if data.features is None and extractor is not None:
+        rows_held = len(data) + min(len(data), STORED_AT_ONCE)
+        rows_under_way = min(len(data), 3 * THREADS * IMAGES_AT_ONCE)  # As float32.
         require_memory(
-            len(data) * extractor.length * extractor.dtype.itemsize,
+            extractor.length * (rows_held * extractor.dtype.itemsize + rows_under_way * 4)
+            + COMPILED_BYTES
+            + THREADS * BYTES_PER_PIXEL * extractor.size[0] * extractor.size[1],
             f"Holding {extractor.length} features for each of {len(data)} images",
             "Use fewer images, or shorter --features such as elf",
         )

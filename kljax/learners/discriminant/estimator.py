@@ -23,7 +23,7 @@ from kljax.learners.moment_learner import FoldMoments, MomentLearner
 from kljax.learners.moments import Moments, Weighting
 from kljax.learners.samples import Samples, check_varies, group_means
 from kljax.learners.settings import Auto, check_choice, check_number, is_auto
-from kljax.learners.space import Space, fix_signs, reduce
+from kljax.learners.space import FIT_OVERHEAD_BYTES, Space, fix_signs, reduce
 from kljax.retrieval.distances import squared_norms
 from kljax.runtime.blocks import slices
 from kljax.runtime.memory import require_memory
@@ -109,7 +109,11 @@ class KLDiscriminant(MomentLearner):
                 samples, Support(self.mean_, scales, regions, samples.rows), choice
             )
             return
-        require_memory(40 * width**2, f"A covariance of {width} features", "Set `pca`")
+        require_memory(
+            FIT_OVERHEAD_BYTES + 48 * width * (width + len(samples.counts)),
+            f"A covariance of {width} features",
+            "Set `pca`",
+        )
         found = routes.by_moments(self._moments(samples), scales, regions, choice.strength)
         self._keep_directions(found, samples.class_means, samples.counts)
         if self.normalize_:
@@ -143,8 +147,17 @@ class KLDiscriminant(MomentLearner):
             )
         support = replace(support, rows=support.rows[self._landmark_rows(count)])
         size = len(support.rows)
+        view_count = len(views(len(support.regions)))
+        gram_numbers = (len(support.regions) + 6) * size**2
+        # Each view's embeddings of all the rows, and its weights on the features.
+        view_numbers = classes * (3 * count + (0 if choice.sharpness else len(self.mean_)))
+        landmark_moments = 24 * size**2 if self.landmarks_ else 0
         require_memory(
-            4 * (len(support.regions) + 6) * size**2 + 40 * classes * size + support.rows.size,
+            FIT_OVERHEAD_BYTES
+            + self.mean_.itemsize * (gram_numbers + view_count * view_numbers)
+            + view_count * landmark_moments
+            + 40 * classes * size
+            + support.rows.size,
             f"A discriminant on {size} samples of {classes} classes",
             "Set `landmarks` to fewer samples",
         )
