@@ -41,7 +41,7 @@ def verification_roc(right: ArrayLike, wrong: ArrayLike) -> ROC:
     right, wrong = np.sort(right, axis=None), np.sort(wrong, axis=None)
     if not len(right) or not len(wrong):
         raise InputError("An ROC needs distances of both matching pairs and other pairs.")
-    thresholds = np.append(-np.inf, np.union1d(right, wrong))
+    thresholds = np.concatenate([[-np.inf], np.union1d(right, wrong)])
     shares = (np.searchsorted(pairs, thresholds, "right") / len(pairs) for pairs in (wrong, right))
     return ROC(thresholds, *shares)
 
