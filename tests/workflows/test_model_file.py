@@ -68,9 +68,9 @@ def test_a_matcher_of_format_1_still_reads_images_the_same_way(tmp_path):
     matcher = kljax.load(STORED / "matcher.kljax")
     answers = kljax.classify(matcher, write_people(tmp_path, range(4, 8), [9]))
     assert answers.ids.tolist() == expected["ids"]
-    assert_allclose(
-        [*answers.distances, matcher.threshold], expected["distances_and_threshold"], rtol=0.01
-    )
+    found = [*answers.distances, matcher.threshold]
+    # Before version 13, Pillow shrinks some pixels to a level one apart.
+    assert_allclose(found, expected["distances_and_threshold"], rtol=0.01, atol=0.01)
 
 
 def test_a_custom_optimizer_is_stored_as_its_description(tmp_path):
