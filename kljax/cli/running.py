@@ -45,6 +45,9 @@ def run(app: typer.Typer) -> None:
 @contextmanager
 def working(*outputs: Path | None, inputs: list[Path | None]) -> Iterator[None]:
     """Check the outputs before any work, and show progress and what was read during it."""
+    from kljax.runtime.threads import limit_native_threads  # Here, so that --help stays quick.
+
+    limit_native_threads()
     written = [path.resolve() for path in outputs if path is not None]
     for path in outputs:
         check_writable(path, inputs)

@@ -1,7 +1,6 @@
 import json
 import pickle
 import resource
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -69,9 +68,9 @@ def test_a_matcher_of_format_1_still_reads_images_the_same_way(tmp_path):
     matcher = kljax.load(STORED / "matcher.kljax")
     answers = kljax.classify(matcher, write_people(tmp_path, range(4, 8), [9]))
     assert answers.ids.tolist() == expected["ids"]
-    assert_allclose(
-        [*answers.distances, matcher.threshold], expected["distances_and_threshold"], rtol=0.01
-    )
+    found = [*answers.distances, matcher.threshold]
+    # Before version 13, Pillow shrinks some pixels to a level one apart.
+    assert_allclose(found, expected["distances_and_threshold"], rtol=0.01, atol=0.01)
 
 
 def test_a_custom_optimizer_is_stored_as_its_description(tmp_path):
@@ -107,6 +106,11 @@ def test_other_tensors_and_newer_versions(saved):
             kljax.load(saved)
 
 
+def interrupted_halfway(_, path, __):
+    path.write_text("half")
+    raise KeyboardInterrupt  # Not a real SIGINT, which a background job ignores.
+
+
 @pytest.mark.parametrize("mishap", ["not finite", "interrupt", "full disk"])
 def test_a_failed_save_leaves_the_earlier_model(saved, mishap, monkeypatch):
     before, model = saved.read_bytes(), kljax.KLMetric().fit(X, y)
@@ -114,11 +118,7 @@ def test_a_failed_save_leaves_the_earlier_model(saved, mishap, monkeypatch):
     if mishap == "not finite":
         model.components_[0, 0] = np.nan
     elif mishap == "interrupt":
-        monkeypatch.setattr(
-            model_file,
-            "save_file",
-            lambda _, path, __: (path.write_text("half"), signal.raise_signal(signal.SIGINT)),
-        )
+        monkeypatch.setattr(model_file, "save_file", interrupted_halfway)
     else:
         resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
     try:
