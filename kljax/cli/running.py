@@ -1,5 +1,7 @@
 """What surrounds every command: messages in place of tracebacks, progress, and caches."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -28,6 +30,9 @@ def run(app: typer.Typer) -> None:
     warnings.showwarning = _show_warning
     # NumPy, SciPy and XLA each have threads, and OpenBLAS's idle ones would spin against the rest.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+    # The libraries' many objects live to the end, so the collector need not keep scanning them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     _keep_compilations()
     try:
         app(prog_name="kljax")

@@ -44,19 +44,29 @@ def undefined_where(mask: Array, value: Array, fault: Fault = in_use) -> Array:
 
 @undefined_where.defjvp
 def _(fault: Fault, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return undefined_where(*primals, fault), _spoiled(fault, primals[0], tangents[1])
+
+
+@jax.custom_jvp
+def with_unknown_dependence(value: Array, mask: Array, inputs: Any) -> Array:
+    """`value`, with NaN for the derivative in any of `inputs` where `mask` holds."""
+    return value
+
+
+@with_unknown_dependence.defjvp
+def _(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    changes = [leaf for leaf in jax.tree.leaves(tangents[2]) if leaf.dtype != jax.dtypes.float0]
+    change = sum(jnp.vdot(generic_like(leaf), leaf) for leaf in changes)
+    unknown = _spoiled(in_use, primals[1], jnp.where(primals[1], change, 0))
+    return with_unknown_dependence(*primals), tangents[0] + unknown.astype(tangents[0].dtype)
+
+
+def _spoiled(fault: Fault, mask: Array, tangent: Array) -> Array:
     def checked(_: Map, change: Array) -> Array:
-        return jnp.where(fault(change, primals[0]), jnp.nan, change)
+        return jnp.where(fault(change, mask), jnp.nan, change)
 
     # JAX takes a solver's linearity on trust, so it runs this check in both modes.
-    tangent = custom_linear_solve(lambda change: change, tangents[1], checked, symmetric=True)
-    return undefined_where(*primals, fault), tangent
-
-
-def unknown_dependence(mask: Array, inputs: Any) -> Array:
-    """Zeros whose derivative in each of `inputs` is NaN where `mask` holds, and zero elsewhere."""
-    floats = [leaf for leaf in jax.tree.leaves(inputs) if jnp.issubdtype(leaf, jnp.floating)]
-    change = sum(jnp.vdot(generic_like(leaf), variation(leaf)) for leaf in map(jnp.asarray, floats))
-    return undefined_where(mask, jnp.where(mask, change, 0))
+    return custom_linear_solve(lambda change: change, tangent, checked, symmetric=True)
 
 
 def as_root(equation: Map, root: Array, solve: Callable[[Map, Array], Array]) -> Array:

@@ -2,15 +2,17 @@
 
 This is kljax's extension of the paper. It equals a regularised Fisher discriminant, with classes
 weighted by their size. Both forms give directions in falling order, with unit variance within
-classes, and both ignore rows of zeros, so callers can pad to a few shapes.
+classes, and both ignore rows of zeros, so callers can pad to a few shapes. They read
+only the lower triangle of their symmetric argument.
 """
 
+import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
+from jax.scipy.linalg import cho_solve, solve_triangular
 from jaxtyping import Array, Float
 
-from kljax.core.derivatives import unknown_dependence
-from kljax.core.linalg import Matrix, Number, exact_jit, identity_like, solve
+from kljax.core.derivatives import with_unknown_dependence
+from kljax.core.linalg import Matrix, Number, exact_jit, identity_like
 from kljax.core.spectral import eigenpairs, resolution
 
 
@@ -22,7 +24,7 @@ def discriminant_directions(
 
     `spread` holds each class's mean less the overall mean, times the root of its count.
     """
-    factor = jnp.linalg.cholesky(within)
+    factor = _cholesky(within)
     whitened = solve_triangular(factor, spread.T, lower=True)
     few_classes = len(spread) < len(within)
 
@@ -36,7 +38,7 @@ def discriminant_directions(
     empty = _is_zero(values)
     # A divergence cannot fall below zero, so those at zero move as one, with a slope of zero.
     values = jnp.where(empty, values.sum(where=empty) / jnp.maximum(empty.sum(), 1), values)
-    return values, rows + unknown_dependence(empty[:, None] & few_classes, spread)
+    return values, with_unknown_dependence(rows, empty[:, None] & few_classes, spread)
 
 
 @exact_jit
@@ -50,7 +52,7 @@ def discriminant_coefficients(
     ridge-regressed on the samples, and dividing by √(w (1 − w)) makes the scatter within
     classes, plus the ridge, the identity.
     """
-    weights = solve(gram + ridge * identity_like(gram), indicators)
+    weights = cho_solve((_cholesky(gram + ridge * identity_like(gram)), True), indicators)
 
     def coefficients(shares: Array, mixtures: Array) -> Array:
         columns = weights @ mixtures
@@ -59,7 +61,20 @@ def discriminant_coefficients(
         return _scaled(columns, shares * rest, _is_zero(shares) | (rest <= 0))
 
     shares, rows = eigenpairs(indicators.T @ (indicators - ridge * weights), coefficients)
-    return shares, rows + unknown_dependence(_is_zero(shares)[:, None], (gram, indicators))
+    return shares, with_unknown_dependence(rows, _is_zero(shares)[:, None], (gram, indicators))
+
+
+@jax.custom_jvp
+def _cholesky(matrix: Matrix) -> Matrix:
+    """From the lower triangle alone: averaging with the transpose would take longer than this."""
+    return jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+@_cholesky.defjvp
+def _(primals: tuple, tangents: tuple) -> tuple:
+    return jax.jvp(
+        lambda a: jnp.linalg.cholesky(jnp.tril(a) + jnp.tril(a, -1).T), primals, tangents
+    )
 
 
 def _is_zero(values: Array) -> Array:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax.lax import cond, stop_gradient, while_loop
 from jaxtyping import Array, Bool, Float, Int
 
-from kljax.core.derivatives import unknown_dependence, variation
+from kljax.core.derivatives import variation, with_unknown_dependence
 from kljax.core.linalg import Scalar, exact_jit
 
 SECONDS_AT_A_STRETCH = 0.1
@@ -174,8 +174,8 @@ def _with_derivatives(solver: Solver, run: Solution) -> Solution:
     is_last = jnp.arange(len(run.history)) == run.iterations
 
     def completed(known: Array, like: Array, unknown: Array) -> Array:
-        change = variation(like) + unknown_dependence(unknown, (solver, objective))
-        return stop_gradient(known) + change.astype(known.dtype)
+        value = stop_gradient(known) + variation(like).astype(known.dtype)
+        return with_unknown_dependence(value, unknown, (solver, objective))
 
     return run._replace(
         value=completed(solver.answer(run.value), value, undefined),

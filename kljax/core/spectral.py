@@ -20,8 +20,8 @@ from kljax.core.derivatives import (
     as_root,
     generic_like,
     undefined_where,
-    unknown_dependence,
     variation,
+    with_unknown_dependence,
 )
 from kljax.core.linalg import Matrix, Number, Scalar, Vector, exact, identity_like, symmetric
 
@@ -91,7 +91,7 @@ def eigenpairs(
     values, cluster_values, vectors = _decompose(matrix)
     repeated = _tied(stop_gradient(values)).sum(axis=1, keepdims=True) > 1
     # NaN goes in last, or second derivatives would carry it into the simple ones.
-    return values, directions(cluster_values, vectors).T + unknown_dependence(repeated, matrix)
+    return values, with_unknown_dependence(directions(cluster_values, vectors).T, repeated, matrix)
 
 
 @jax.custom_jvp

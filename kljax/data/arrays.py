@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kljax.data.dataset import JUNK, Dataset
 from kljax.data.roles import (
@@ -232,7 +231,9 @@ def _load(path: Path) -> Arrays:
             return {"features": np.load(path, mmap_mode="r")}
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             if {"data", "format", "shape"} <= set(archive):
-                return {"features": dense(sparse.load_npz(path))}
+                from scipy.sparse import load_npz
+
+                return {"features": dense(load_npz(path))}
             return {name: _member(archive, name) for name in archive}
     except InputError:
         raise

@@ -21,6 +21,7 @@ MATRICES_HELD = 16
 MATRICES_HELD_BY_DESCENT = 80  # L-BFGS keeps its last steps and gradients.
 # Compiled code, work in blocks and validation, which hardly grow with the data.
 FIT_OVERHEAD_BYTES = 400e6
+KEPT_NUMBERS = 2**25  # Wide data up to this size is centred once, and kept.
 
 
 @dataclass(frozen=True)
@@ -114,15 +115,17 @@ def gram_coordinates(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.
 
 
 def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
+    centred = list(centred_columns(rows, mean)) if rows.size <= KEPT_NUMBERS else None
     gram = np.zeros((len(rows), len(rows)))
-    for block in centred_columns(rows, mean):
+    for block in centred or centred_columns(rows, mean):
         add_gram(gram, block)
     mirror_lower(gram)
     check_varies(np.trace(gram))
 
     def combine(coefficients: np.ndarray) -> np.ndarray:
         weights = coefficients.astype(mean.dtype)
-        return np.hstack([product(weights, block.T) for block in centred_columns(rows, mean)])
+        blocks = centred or centred_columns(rows, mean)
+        return np.hstack([product(weights, block.T) for block in blocks])
 
     if pca is not None:
         values, axes = principal_axes(gram, pca, mean.dtype)

@@ -50,7 +50,7 @@ class Fold:
         means = group_means(embedded, self.classes)
         distances = squared_distances(embedded, means)
         sizes, own = (np.bincount(codes)[codes, None] for codes in (self.classes, self.sets))
-        inside = group_means(embedded, self.sets)[self.sets]
+        inside = embedded if own.max() == 1 else group_means(embedded, self.sets)[self.sets]
         rest = (sizes * means[self.classes] - own * inside) / np.maximum(sizes - own, 1)
         alone = (sizes == own)[:, 0]
         distances[np.arange(len(rest)), self.classes] = np.where(

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from kljax.errors import InputError
 from kljax.runtime.memory import require_memory
@@ -13,7 +12,7 @@ SAMPLED_NUMBERS = 2**16
 
 def dense(values: Any) -> Any:
     """A sparse matrix as an array, and anything else as it is."""
-    if not sparse.issparse(values):
+    if not hasattr(values, "toarray"):
         return values
     require_memory(
         np.prod(values.shape, dtype=float) * values.dtype.itemsize,
