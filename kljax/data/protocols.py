@@ -119,12 +119,17 @@ class Splitter:
         groups = encode(self.sightings[rows])
         firsts = rows[first_rows(groups)]
         classes = encode(self.classes[firsts])
+
+        def turns() -> np.ndarray:
+            """One draw for each row, so that a copy in one class does not reshuffle the others."""
+            return rng.random(len(rows))[first_rows(groups)]
+
         if protocol == "disjoint":
-            parts = _disjoint(
-                classes, None if data.cameras is None else encode(data.cameras[firsts]), rng
-            )
+            trains = _training_half(classes.max(initial=0) + 1, rng)[classes]
+            cameras = None if data.cameras is None else encode(data.cameras[firsts])
+            parts = _disjoint(classes, trains, cameras, turns())
         else:
-            parts = _closed_set(classes, probes, rng)
+            parts = _closed_set(classes, probes, turns())
         if not parts[1].any():
             raise InputError(
                 f"No class of {data.name} has a sample left to query with. Copies, near copies "
@@ -152,10 +157,8 @@ def _half_of_the_queried(
 
 
 def _disjoint(
-    classes: np.ndarray, cameras: np.ndarray | None, rng: np.random.Generator
+    classes: np.ndarray, train: np.ndarray, cameras: np.ndarray | None, turns: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    train = _training_half(classes.max(initial=0) + 1, rng)[classes]
-    turns = rng.random(len(classes))
     if cameras is not None and cameras.max() == 1:
         turns += cameras
     gallery = ~train & (places_within(classes, turns) == 0)
@@ -163,7 +166,7 @@ def _disjoint(
 
 
 def _closed_set(
-    classes: np.ndarray, probes: int | None, rng: np.random.Generator
+    classes: np.ndarray, probes: int | None, turns: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     counts = np.bincount(classes)
     kept = (counts + 1) // 2 if probes is None else np.maximum(counts - probes, 1)
@@ -173,7 +176,7 @@ def _closed_set(
             "(copies, near copies and sets count as one). "
             "Use --protocol disjoint, which tests on other identities."
         )
-    train = places_within(classes, rng.random(len(classes))) < kept[classes]
+    train = places_within(classes, turns) < kept[classes]
     return train, ~train, np.zeros_like(train)
 
 

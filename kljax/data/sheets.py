@@ -12,7 +12,7 @@ import numpy as np
 from clevercsv import Detector
 
 from kljax.data.images import has_image_suffix
-from kljax.data.roles import Expected, usual_role
+from kljax.data.roles import Expected, spelling, usual_role
 from kljax.errors import InputError
 
 SEPARATORS = ",;\t| "
@@ -158,7 +158,8 @@ def _first_row(rows: list[list[str]]) -> int:
     for n in full:
         if any(is_number(cell) or has_image_suffix(cell) or usual_role(cell) for cell in rows[n]):
             is_header = any(usual_role(cell) for cell in rows[n])
-            return n if is_header or n == full[0] else full[full.index(n) - 1]
+            above = full[: full.index(n)]
+            return n if is_header or not above else max(above, key=filled.__getitem__)
     return full[0]
 
 
@@ -171,7 +172,9 @@ def _is_header(first: list[str], rows: list[str], expected: Expected, path: Path
     words = [(n, cell) for n, cell in enumerate(first) if cell and not is_number(cell)]
     if (
         not numbers
-        or any(usual_role(cell) or cell in expected.roles for _, cell in words)
+        or any(
+            usual_role(cell) or spelling(cell) in map(spelling, expected.roles) for _, cell in words
+        )
         or set(expected.columns or [None]) <= set(first)
         or (len(numbers) > 2 and numbers == counting[:-1])  # As pandas writes them.
     ):

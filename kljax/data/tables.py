@@ -84,6 +84,7 @@ def _claims(sheet: Sheet, expected: Expected) -> Claims:
     for column, heading in enumerate(sheet.headings):
         is_needed = spelling(heading) in wanted or plain(heading) in ("id", "path")
         if not (is_needed or sheet.samples[column] or any(sheet.text(column))):
+            claims.setdefault("ignore", {}).update({column: UNNAMED} if heading else {})
             continue
         if not heading and column:
             place = sheet.place(int((sheet.text(column) != "").argmax()))
@@ -162,6 +163,7 @@ def _settle_ids(sheet: Sheet, claims: Claims, expected: Expected) -> None:
     ids, texts = claims.setdefault("id", {}), [*claims.get("text", ())]
     if not ids:
         repeating = list(filter(repeats, texts)) or list(filter(repeats, claims.get("name", ())))
+        repeating = [column for column in repeating if len(set(sheet.text(column))) > 1]
         if len(repeating) == 1 or (len(texts) == 1 and "path" in claims and not sheet.has_header):
             ids[(repeating or texts)[0]] = UNNAMED
         return

@@ -14,6 +14,7 @@ from kljax.runtime.memory import require_memory
 from kljax.runtime.products import products_on_threads, working_dtype
 
 TILE = 1024
+WORKING_BYTES, BYTES_PER_VECTOR = 400e6, 5000  # For blocks of distances, and for neighbours.
 
 
 def rerank(
@@ -27,7 +28,9 @@ def rerank(
     """
     a, b = as_vectors(queries, gallery)
     require_memory(
-        4 * len(a) * len(b),
+        WORKING_BYTES
+        + working_dtype(b).itemsize * (len(a) * len(b) + 2 * (a.size + b.size))
+        + BYTES_PER_VECTOR * (len(a) + len(b)),
         f"Re-ranking {len(a)} queries against {len(b)} items",
         "Use fewer queries",
     )
