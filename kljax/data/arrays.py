@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,8 @@ def read_arrays(path: Path, expected: Expected) -> Dataset:
             f"{path} has no array called `features`. It has: {listed(list(arrays))}. "
             "Name one with --column NAME=feature."
         )
-    claims = {None: claims[None]} if None in claims else claims
+    if None in claims and len(claims) > 1:  # Beside a test part, the plain arrays are for training.
+        claims = {None: claims[None]} if "train" in claims else {"train": claims.pop(None)} | claims
     read = {part: _read_part(path, arrays, own, expected) for part, own in claims.items()}
     data = read[None][0] if None in read else _joined(path, {p: r[0] for p, r in read.items()})
     sources = [names for _, names in read.values()]
@@ -98,24 +100,23 @@ def _read_part(
 ) -> tuple[Dataset, dict[str, str]]:
     """The samples of one part, and the array that served for each role."""
 
-    def best(role: str) -> dict[str, np.ndarray]:
-        ranks = claims[role]
+    def best(ranks: dict[str, int]) -> dict[str, np.ndarray]:
         tied = [name for name in ranks if ranks[name] == min(ranks.values())]
         return {name: _readable(arrays[name], name, path) for name in tied}
 
-    if len(choices := best("feature")) > 1:
+    if len(choices := best(claims["feature"])) > 1:
         raise ambiguous("feature", list(choices), path)
     ((source, features),) = choices.items()
     used: dict[str, str] = {}
     labels: dict[str, Any] = {}
-    for role in (role for role in FIELDS if role in claims):
-        try:
-            name = the_one(role, choices := best(role), path)
-            labels[FIELDS[role]], used[role] = _labels(choices[name], role, name, path), name
-        except InputError:
-            # An array called `images` or `files` may hold anything.
-            if role != "name" and (role != "id" or expected.needs_ids):
-                raise
+    for role in FIELDS:
+        excusable = role == "name" or (role == "id" and not expected.needs_ids)
+        with suppress(*[InputError] * excusable):
+            if ranks := _per_sample(claims.get(role, {}), arrays, features.shape):
+                name = the_one(role, choices := best(ranks), path)
+                labels[FIELDS[role]], used[role] = _labels(choices[name], role, name, path), name
+    if expected.needs_ids and "id" in used and claims["id"][used["id"]] >= 0:
+        _check_rivals(used["id"], {name: arrays[name] for name in claims["id"]}, path)
     if "ids" not in labels and expected.needs_ids and "a MATLAB object" in arrays:
         _readable(None, "an object", path)
     count = next(map(len, labels.values()), None)
@@ -128,6 +129,37 @@ def _read_part(
     prefix = path.name if _meaning(source)[0] is None else f"{path.name}:{source}"
     labels.setdefault("names", np.array([f"{prefix}:{row}" for row in range(len(features))]))
     return Dataset(path.name, features=features, **labels), used | {"features": source}
+
+
+def _per_sample(ranks: dict[str, int], arrays: Arrays, shape: tuple[int, ...]) -> dict[str, int]:
+    """Without the arrays of another length, such as the classes' names or a setting.
+
+    If that leaves none, those with kljax's own names stay, so that their fault is reported.
+    """
+    fitting = {
+        name: rank
+        for name, rank in ranks.items()
+        if (array := arrays[name]) is None
+        or (array.size in shape[:2] or array.size == 1 == len(shape))
+    }
+    return fitting or {
+        name: rank
+        for name, rank in ranks.items()
+        if rank < 0 or name in ("ids", "cameras", "split", "sets")
+    }
+
+
+def _check_rivals(name: str, choices: Arrays, path: Path) -> None:
+    """Ids that never repeat may only number the rows."""
+    counts = {
+        key: (array.size, len(np.unique(array)))
+        for key, array in choices.items()
+        if array is not None
+    }
+    size, distinct = counts[name]
+    rivals = [key for key, count in counts.items() if count[0] == size and 1 < count[1] < size]
+    if distinct == size and rivals:
+        raise ambiguous("id", [name, *rivals], f"{path} has no {name!r} twice")
 
 
 def _joined(path: Path, parts: dict[Any, Dataset]) -> Dataset:

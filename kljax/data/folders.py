@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from kljax.data.dataset import JUNK, Dataset
-from kljax.data.roles import Expected, account, as_text, listed, part_named, plain
+from kljax.data.roles import PART_NAMES, Expected, account, as_text, listed, part_named, plain
 from kljax.errors import InputError
 
 # Each holds only where every image follows it.
-SPLIT_FOLDER = r"(?:images?|boundingbox)?(.+?)(?:set|data|images?|\d{4})?"  # Around a part's name.
+SPLIT_FOLDER = rf"(?:\w+_)?({'|'.join(PART_NAMES.values())})[ _-]?(?:set|data|images?|\d{{4}})?"
 CAMERA_FOLDER = r"cam(?:era)?([a-z]|\d+)"
-CONTENT_FOLDER = r"images|imgs|jpegimages|masks|labels|annotations"
+CONTENT_FOLDER = r"images|imgs|jpegimages|masks|labels|annotations|unknown|unlabell?ed"
 MARKET_NAME = r"(?P<id>-?\d+)_c(?P<camera>\d+)"
 PROBE_NAMES = (r"(?P<id>\d{1,5})_(?P<camera>\d\d?)_", r"(?P<id>\d{1,5})[_.]")
 CAMERA_NAME = r"(?i)(?:.*[\W_])?cam(?:era)?[_-]?(?P<camera>\d+)"
@@ -28,6 +28,7 @@ Folders = list[tuple[str, ...]]  # Each image's, without those whose meaning has
 def read_folder(root: Path, paths: list[Path], expected: Expected) -> Dataset:
     """The images at `paths`, labelled by where they lie below `root` and by their names."""
     folders = _unwrapped([path.parts[len(root.parts) : -1] for path in paths])
+    folders = _without_fillers(folders)
     strays = _outside_the_split(root, folders, expected)
     kept = [row for row, own in enumerate(folders) if own[:1] not in strays]
     files = np.array(paths, object)[kept]
@@ -48,7 +49,7 @@ def read_folder(root: Path, paths: list[Path], expected: Expected) -> Dataset:
 
 
 def _part_of(folder: str) -> str | None:
-    match = re.fullmatch(SPLIT_FOLDER, plain(folder))
+    match = re.fullmatch(SPLIT_FOLDER, folder.lower())
     return match and part_named(match[1])
 
 
@@ -70,6 +71,19 @@ def _unwrapped(folders: Folders) -> Folders:
     return folders
 
 
+def _without_fillers(folders: Folders) -> Folders:
+    """A part's only subfolder, such as test/test or val/images, is no class."""
+    inside: dict[str, set[str]] = {}
+    for own in filter(None, folders):
+        inside.setdefault(own[0], set()).add(own[1] if len(own) > 1 else "")
+    filled = {
+        top
+        for top, (name, *others) in inside.items()
+        if _part_of(top) and not others and (_part_of(name) or _is_content(name))
+    }
+    return [own[:1] + own[2:] if own and own[0] in filled else own for own in folders]
+
+
 def _outside_the_split(root: Path, folders: Folders, expected: Expected) -> set[tuple[str, ...]]:
     """If the top folders are mostly parts of a split: the others, and any part without classes."""
     tops, nested = {own[:1] for own in folders}, {own[:1] for own in folders if len(own) > 1}
@@ -79,7 +93,8 @@ def _outside_the_split(root: Path, folders: Folders, expected: Expected) -> set[
             f"{root} holds {' and '.join(sorted(top[0] for top in tops if top))}, which could be "
             "classes or parts of a split. Give the folder that holds the classes, or a manifest."
         )
-    if len(parts) < 2 or (2 * len(parts) < len(tops) and not parts <= nested):
+    has_training = any(_part_of(top[0]) == "train" for top in parts & nested)
+    if len(parts) < 2 or (2 * len(parts) <= len(tops) and not has_training):
         return set()
     return tops - ((parts & nested or parts) if expected.needs_ids else parts)
 
@@ -102,15 +117,22 @@ def _with_classes(data: Dataset, folders: Folders, by_leaf: bool, used: dict[str
     if not all(folders):
         loose = data.files[folders.index(())].name
         return replace(data, name=f"{data.name}, with {loose} outside its class folders,")
-    ids = as_text(np.array(["/".join(own) if by_leaf else own[0] for own in folders]))
+    ids = as_text(
+        np.array(_leaves(folders, data.split) if by_leaf else [own[0] for own in folders])
+    )
     if all(map(_is_content, names := list(np.unique(ids)))):
         return replace(data, name=f"{data.name}, whose folders are {listed(names)},")
     used["id"] = "the innermost folders" if by_leaf else "folders"
     if not by_leaf and len(set(folders)) > len(names):
-        used["id"] = (
-            f"the outer folders (--id-column {LEAF} takes the {len(set(folders))} inner ones)"
-        )
+        used["id"] = f"the outer folders (--id-column {LEAF} takes the inner ones)"
     return replace(data, ids=ids)
+
+
+def _leaves(folders: Folders, split: np.ndarray | None) -> list[str]:
+    """The innermost folders' names, with the folders above them if the names repeat in a part."""
+    places = set(zip([""] * len(folders) if split is None else split, folders, strict=True))
+    repeat = len({(part, own[-1]) for part, own in places}) < len(places)
+    return ["/".join(own) if repeat else own[-1] for own in folders]
 
 
 def _with_fields_of_names(data: Dataset, used: dict[str, str]) -> Dataset:

@@ -121,10 +121,13 @@ def _deep_levels(image: Any, path: Path) -> np.ndarray | None:
     """The pixels of an image that has more than eight bits a channel, and is not yet loaded."""
     if image.mode[0] in "IF":
         return np.asarray(image)
-    if image.mode != "RGB" or not any(";16" in str(tile.args) for tile in image.tile):
+    if image.mode not in ("RGB", "RGBA") or not any(";16" in str(tile.args) for tile in image.tile):
         return None
     # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
-    swapped = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B", "RGB;16N": "RGB;16B"}
+    orders = {"B": "L", "L": "B", "N": "B"}
+    swapped = {
+        f"{image.mode};16{order}": f"{image.mode};16{other}" for order, other in orders.items()
+    }
     low: Any
     with _opened(path) as low:
         modes = [(tile.args,) if isinstance(tile.args, str) else tile.args for tile in low.tile]
@@ -134,7 +137,8 @@ def _deep_levels(image: Any, path: Path) -> np.ndarray | None:
             tile._replace(args=(swapped[mode[0]], *mode[1:]))
             for tile, mode in zip(low.tile, modes, strict=True)
         ]
-        return np.asarray(image, np.uint16) << 8 | np.asarray(low)
+        levels = np.asarray(image, np.uint16) << 8 | np.asarray(low)
+    return levels[..., :3] if (levels[..., 3:] == 65535).all() else None
 
 
 def _eight_bits(levels: np.ndarray, stretch: bool) -> np.ndarray:
@@ -142,7 +146,9 @@ def _eight_bits(levels: np.ndarray, stretch: bool) -> np.ndarray:
     is_float = levels.dtype.kind == "f"
     shares = levels.astype(np.float32) * (255 if is_float else 1 / 257)
     known = shares[np.isfinite(shares)]
-    low, high = (known.min(), known.max()) if known.size else (0, 0)
+    low, faint, bright, high = np.quantile(known, [0, 0.002, 0.998, 1]) if known.size else [0] * 4
+    if 0 < 2 * (bright - faint) < high - low:  # A few dead or hot pixels would flatten the rest.
+        low, high = faint, bright
     # A 12-bit, 14-bit or thermal image leaves most of the scale unused, or lies outside it.
     fills_the_scale = low > -16 and 64 < high < 272 and high - low > 32
     was_eight_bits = not is_float and not (levels % 257).any()

@@ -1,9 +1,11 @@
 """Recognise what a path holds, and read it."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from string import digits
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from kljax.data.benchmarks import read_benchmark
 from kljax.data.dataset import Dataset
 from kljax.data.folders import read_folder
 from kljax.data.images import image_files, is_image
-from kljax.data.roles import Expected, spelling
+from kljax.data.roles import Expected, listed, plain, spelling
 from kljax.data.sources import find_source
 from kljax.errors import InputError
 from kljax.labels import joined
@@ -50,7 +52,7 @@ def load_data(
 def read(data: Data, expected: Expected, multiple_query: bool = False) -> Dataset:
     """`load_data`, for a caller that knows more. It logs what it has read."""
     if not isinstance(data, Dataset):
-        path, data = data, _read_path(Path(data), expected, multiple_query)
+        path, data = data, _read_path(data, expected, multiple_query)
         log.info("read %s: %s", path, data.describe())
     return data
 
@@ -64,7 +66,7 @@ def read_together(
     if len(sources) == 1:
         return _for_role(read(sources[0], expected), role)
     parts = [
-        _for_role(one if isinstance(one, Dataset) else _read_path(Path(one), expected), role)
+        _for_role(one if isinstance(one, Dataset) else _read_path(one, expected), role)
         for one in sources
     ]
     data = _joined([in_column_order(part, parts[0].columns) for part in parts])
@@ -73,21 +75,38 @@ def read_together(
 
 
 def in_column_order(data: Dataset, columns: tuple[str, ...] | None) -> Dataset:
-    """The features with these names, whatever their case. Without a name in common, all of them."""
+    """The features with these names, whatever their case and punctuation.
+
+    Where either side only numbers its columns, they are taken in order.
+    """
     if not columns or not data.columns or columns == data.columns or data.features is None:
         return data
-    places = {spelling(name): place for place, name in enumerate(data.columns)}
-    places |= {name: place for place, name in enumerate(data.columns)}
-    order = [places.get(name, places.get(spelling(name))) for name in columns]
-    if set(order) == {None}:
+    order: list[int | None] = [None] * len(columns)
+    for form in (plain, spelling, str):  # The strictest match counts.
+        places = {form(name): place for place, name in enumerate(data.columns)}
+        if len(places) == len(data.columns):
+            order = [
+                places.get(form(name), found) for name, found in zip(columns, order, strict=True)
+            ]
+    is_numbered = any(
+        len({plain(name).rstrip(digits) for name in own}) == 1 for own in (columns, data.columns)
+    )
+    if set(order) == {None} and is_numbered:
         return data
     if None in order:
-        raise InputError(f"{data.name} lacks the column {columns[order.index(None)]!r}.")
+        raise InputError(
+            f"{data.name} lacks the column {columns[order.index(None)]!r}. It has {listed(data.columns)}."
+        )
     return replace(data, features=data.features[:, np.array(order)], columns=columns)
 
 
-def _read_path(path: Path, expected: Expected, multiple_query: bool = False) -> Dataset:
-    if not path.exists():
+def _read_path(source: PathLike, expected: Expected, multiple_query: bool = False) -> Dataset:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"Give a path or a `Dataset`, not a {type(source).__name__}. Arrays and data frames "
+            "go to a learner's `fit`, or a model's `predict`."
+        )
+    if not (path := Path(source)).exists():
         raise InputError(f"There is no {path}.{_advice(path)}")
     if path.is_dir() and (benchmark := read_benchmark(path, multiple_query)):
         return benchmark

@@ -13,17 +13,20 @@ ROLES = ("id", "camera", "split", "set", "path", "name", "feature", "ignore")
 # Names are compared in lower case, without spaces or punctuation. An earlier row outranks a later.
 USUAL_NAMES = (
     ("id", r"ids?"),
-    ("id", r"(identit(y|ies)|individual|person|subject|animal|vehicle)(id|name)?s?|pids?"),
-    ("id", r"(label|class|category|species|target)(id|idx|index|name|code)?(s|es)?|gnd"),
+    ("id", r"(identit(y|ies)|individual)(id|name)?s?|(p|person|subject|animal|vehicle)ids?"),
+    (
+        "id",
+        r"(label|class|category|species|target)(id|idx|index|name|code)?(s|es)?|gnd|person|subject",
+    ),
     ("camera", r"cam(era)?(id)?s?"),
     ("split", r"split|subset|partition"),
     ("set", r"sets?"),
-    ("set", r"tracks?"),
-    ("set", r"(track|tracklet|sighting)(id)?s?"),
+    ("set", r"track"),
+    ("set", r"(tracklet|sighting)|(track|tracklet|sighting)ids?"),
     ("path", r"paths?"),
     ("path", r"(image|img|file|photo|picture)(path|file|name|filename)?s?"),
     ("name", r"names?"),
-    ("ignore", r"frame(idx|no|num|number|index)?s?|timestamps?|date(time)?|fold|unnamed\d+"),
+    ("ignore", r"frame(idx|no|num|number|index)?|timestamps?|date(time)?|fold|unnamed\d+"),
 )
 # The parts of a split, as a column's values, as folders, and in arrays' names.
 PART_NAMES = {
@@ -119,13 +122,18 @@ def checked_labels(values: np.ndarray, role: str, place: Callable[[int], str]) -
 
 def the_one(role: str, choices: Mapping[str, np.ndarray], source: object) -> str:
     """Which of the equally likely names has a role. A class's code and its name do not conflict."""
-    codes = [np.unique(values, return_inverse=True)[1].ravel() for values in choices.values()]
-    if len({len(own) for own in codes}) > 1 or any(
-        len(np.unique(codes[0] * len(own) + own)) != min(codes[0].max(), own.max()) + 1
-        for own in codes[1:]
-    ):
+    first, *others = choices.values()
+    if not all(same_groups(first, other) for other in others):
         raise ambiguous(role, list(choices), source)
     return min(choices, key=lambda name: str(choices[name].flat[0]).isdigit())
+
+
+def same_groups(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sets of labels divide the samples in the same way."""
+    pairs = set(zip(first.ravel().tolist(), second.ravel().tolist(), strict=False))
+    return first.size == second.size and len(pairs) == len(np.unique(first)) == len(
+        np.unique(second)
+    )
 
 
 def ambiguous(role: str, names: list[str], source: object) -> InputError:

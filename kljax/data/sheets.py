@@ -7,21 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from clevercsv import Detector
 
+from kljax.data.cells import first_of_table, is_header
 from kljax.data.images import has_image_suffix
-from kljax.data.roles import Expected, spelling, usual_role
+from kljax.data.roles import Expected
 from kljax.errors import InputError
 
 SEPARATORS = ",;\t| "
 TITLE_LINES = 20
 SAMPLED_ROWS = 100
 UNIT = "\x1f"  # Stands between the cells of a row, so that no later step meets a quotation mark.
-# Not all of these can be read, but none may be passed over as a remark: 1.234,5 or $5 or 12 kg.
-NUMBER = re.compile(r"(?i)\W*\d[\d.,'\s]*(e[-+]?\d+)?\s*\D{0,3}|[-+]?inf(inity)?|#\w+[/!?].*")
-DATE_OR_FILE = re.compile(r"(?i)\d\d?\.\d\d?\.\d{2,4}|.*\.[a-z]\w+")
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,13 @@ class Sheet:
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}"
+
+    def file(self, cell: str) -> Path:
+        """The file that a cell names, in whichever Unicode form the disk has it."""
+        text = cell.replace("\\", "/")
+        forms = [] if text.isascii() else [text, normalize("NFC", text), normalize("NFD", text)]
+        paths = (self.path.parent / form for form in forms)
+        return next(filter(Path.exists, paths), self.path.parent / text)
 
     @cached_property
     def samples(self) -> list[list[str]]:
@@ -83,11 +89,15 @@ def read_sheet(path: Path, expected: Expected) -> Sheet:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     if not numbered:
         raise InputError(f"{path} is empty.")
-    start = _first_row([_cells(row) for _, row in numbered[:TITLE_LINES]])
+    start = first_of_table([_cells(row) for _, row in numbered[:TITLE_LINES]])
     lines, rows = (list(part) for part in zip(*numbered[start:], strict=True))
     headings = _cells(rows[0])
-    if has_header := _is_header(headings, rows[1:], expected, path):
+    below = [_cells(row) for row in rows[1 :: len(rows) // SAMPLED_ROWS + 1]]
+    if has_header := is_header(headings, below, expected, path):
         del lines[0], rows[0]
+        numbered = [row.partition(UNIT)[0] for row in rows[:3]] == ["1", "2", "3"]
+        if numbered and all(len(row) == len(headings) + 1 and row[-1] for row in below):
+            headings.insert(0, "")  # R gives its row numbers no heading.
     else:
         headings = [f"column {n}" if cell else "" for n, cell in enumerate(headings, 1)]
     if not rows:
@@ -95,10 +105,6 @@ def read_sheet(path: Path, expected: Expected) -> Sheet:
     width = max(len(headings), *(row.count(UNIT) + 1 for row in rows))
     rows = [row + UNIT * (width - 1 - row.count(UNIT)) for row in rows]
     return Sheet(path, headings + [""] * (width - len(headings)), has_header, rows, lines)
-
-
-def is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) and not DATE_OR_FILE.fullmatch(cell)
 
 
 def _cells(row: str) -> list[str]:
@@ -119,11 +125,8 @@ def _rows(path: Path) -> Iterator[tuple[int, str]]:
         head = list(islice(file, 2 * TITLE_LINES))
         if "\0" in "".join(head):
             raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
-        sample = "".join(line[:4000].rstrip("\n") + "\n" for line in head if line.strip())
-        dialect = (
-            Detector().detect(sample, list(SEPARATORS), method="consistency") if sample else None
-        )
-        separator = (dialect and dialect.delimiter) or ","
+        head[:1] = [line.removeprefix("# ") for line in head[:1]]  # As NumPy writes a header.
+        separator = _separator([line for line in head if line.strip()])
         lines = enumerate(chain(head, file), 1)
         for number, line in lines:
             if '"' in line:  # Its row may go on over further lines.
@@ -132,6 +135,14 @@ def _rows(path: Path) -> Iterator[tuple[int, str]]:
                 row = _split_at_spaces(line) if separator == " " else line.replace(separator, UNIT)
             if row.strip(UNIT + " \t\n") and not line.startswith("sep="):
                 yield number, row.rstrip("\n")
+
+
+def _separator(lines: list[str]) -> str:
+    # Names hold spaces, so spaces separate only where tabs do not.
+    marks = [mark for mark in SEPARATORS if mark != " " or not all("\t" in line for line in lines)]
+    sample = "".join(line[:4000].rstrip("\n") + "\n" for line in lines)
+    dialect = Detector().detect(sample, marks, method="consistency") if sample else None
+    return (dialect and dialect.delimiter) or ","
 
 
 def _unquoted(lines: Iterator[str], separator: str, number: int, path: Path) -> str:
@@ -143,50 +154,7 @@ def _unquoted(lines: Iterator[str], separator: str, number: int, path: Path) -> 
 
 
 def _split_at_spaces(line: str) -> str:
-    """A list of files often has spaces inside the names, so a name runs to its suffix."""
+    """A list of files often has spaces inside the names, so a first name runs to its suffix."""
     words = line.split()
-    after = next((len(words) - n for n, word in enumerate(words, 1) if has_image_suffix(word)), -1)
-    return UNIT.join(line.strip().rsplit(None, after))
-
-
-def _first_row(rows: list[list[str]]) -> int:
-    """The header, or else the first row that is about as full as the rest. A title is not."""
-    filled = [sum(map(bool, row)) for row in rows]
-    usual = np.median(filled[len(filled) // 2 :])
-    full = [n for n, count in enumerate(filled) if count >= min(usual, max(usual / 2, 2))]
-    # A title can fill as many cells as a narrow table, but it has no numbers and names no role.
-    for n in full:
-        if any(is_number(cell) or has_image_suffix(cell) or usual_role(cell) for cell in rows[n]):
-            is_header = any(usual_role(cell) for cell in rows[n])
-            above = full[: full.index(n)]
-            return n if is_header or not above else max(above, key=filled.__getitem__)
-    return full[0]
-
-
-def _is_header(first: list[str], rows: list[str], expected: Expected, path: Path) -> bool:
-    """Whether the first row names the columns. Numbers can be names, as wavelengths are."""
-    if any(map(has_image_suffix, first)):
-        return False
-    numbers = [cell for cell in first if is_number(cell)]
-    counting = [str(number) for number in range(len(numbers) + 1)]
-    words = [(n, cell) for n, cell in enumerate(first) if cell and not is_number(cell)]
-    if (
-        not numbers
-        or any(
-            usual_role(cell) or spelling(cell) in map(spelling, expected.roles) for _, cell in words
-        )
-        or set(expected.columns or [None]) <= set(first)
-        or (len(numbers) > 2 and numbers == counting[:-1])  # As pandas writes them.
-    ):
-        return True
-    below = [_cells(row) for row in rows[:: len(rows) // 1000 + 1]]
-    if any(all(is_number(row[n]) for row in below if n < len(row)) for n, _ in words if below):
-        return True
-    if words and all(any(row[n : n + 1] == [cell] for row in below) for n, cell in words):
-        return False
-    if expected.roles or (not words and len(numbers) == expected.width):
-        return False
-    raise InputError(
-        f"{path} starts with numbers. Its first line must name the columns, with `id` for the "
-        'classes. If it has no header, give --id-column "column 1" or the like.'
-    )
+    end = next((n for n, word in enumerate(words, 1) if has_image_suffix(word)), 1)
+    return UNIT.join(words if end == len(words) else line.strip().rsplit(None, len(words) - end))

@@ -81,7 +81,7 @@ class KLMetric(MomentLearner):
         reduced = samples.with_rows(space.coordinates)
         if self.outliers is not None:
             moments = self._moments(reduced)
-            self._set_ridge_for(space, moments, [])
+            self._set_ridge_for(space, moments, [], moments)
             dropped = out_of_control(reduced, self._ridged(moments.within()), self.outliers)
             self.outliers_ = np.flatnonzero(dropped)
             # The span too must forget them, or their directions would get the ridge's full weight.

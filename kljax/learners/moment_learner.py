@@ -1,7 +1,6 @@
 """The fit that every closed-form learner shares: rows, then moments, then a ridge, then a solve."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -70,14 +69,21 @@ class MomentLearner(MetricLearner):
     def _fit_in(self, space: Space, samples: Samples) -> None:
         moments = self._moments(samples)
         if not self._has_auto_settings():
-            self._finish(space, moments, [])
+            self._finish(space, moments)
             return
         distinct = samples.without_copies()
-        moments = replace(moments, copies=len(samples.rows) - len(distinct.rows))
-        self._finish(space, moments, self._folds(distinct))
+        folds = self._folds(distinct)
+        # Copies add no evidence, so the shrinkage is the one that the distinct rows call for.
+        evidence = moments if len(distinct.rows) == len(samples.rows) else self._moments(distinct)
+        self._set_ridge_for(space, moments, folds, evidence)
+        self._solve_and_keep(space, moments, folds)
 
-    def _finish(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
-        self._set_ridge_for(space, moments, folds)
+    def _finish(self, space: Space, moments: Moments) -> None:
+        """Solve with nothing held out."""
+        self._set_ridge_for(space, moments, [], moments)
+        self._solve_and_keep(space, moments, [])
+
+    def _solve_and_keep(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
         directions, signs = self._solve(moments, folds)
         self._keep(space, directions, moments.classes.means, signs)
 
@@ -103,28 +109,31 @@ class MomentLearner(MetricLearner):
                 prepared.append((fold, moments, held_out))
         return prepared
 
-    def _set_ridge_for(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
+    def _set_ridge_for(
+        self, space: Space, moments: Moments, folds: Sequence[FoldMoments], evidence: Moments
+    ) -> None:
         spread = float(np.var(moments.classes.means, axis=0).mean())
+        within = moments.within()
+        judged = (
+            evidence.within() if evidence is not moments and evidence.within_divisor else within
+        )
+        rule = shrinkage.by_rule(len(within), evidence.degrees_of_freedom)
+        unit = shrinkage.variance_unit(judged, spread)
         self._set_ridge(
-            moments.within(), spread, moments.degrees_of_freedom - moments.copies, space, folds
+            within,
+            spread,
+            space,
+            lambda: shrinkage.by_validation(rule, unit, folds, self._ridge_floor),
         )
 
     def _set_ridge(
-        self,
-        within: np.ndarray,
-        spread: float,
-        degrees_of_freedom: int,
-        space: Space,
-        folds: Sequence[FoldMoments],
+        self, within: np.ndarray, spread: float, space: Space, automatic: Callable[[], float]
     ) -> None:
         unit = shrinkage.variance_unit(within, spread)
         if self.eps is not None:
             self.shrinkage_ = self.eps / unit
-        elif is_auto(self.shrinkage):
-            rule = shrinkage.by_rule(len(within), degrees_of_freedom)
-            self.shrinkage_ = shrinkage.by_validation(rule, unit, folds, self._ridge_floor)
         else:
-            self.shrinkage_ = float(self.shrinkage)
+            self.shrinkage_ = automatic() if is_auto(self.shrinkage) else float(self.shrinkage)
         self.eps_ = self.shrinkage_ * unit if self.eps is None else float(self.eps)
         if self.eps_ == 0:
             shrinkage.check_full_rank(within, space.mean.dtype)
@@ -136,7 +145,8 @@ class MomentLearner(MetricLearner):
             np.array(matrix) for matrix in in_float64(pair_covariances, *halves, similar)
         ]
         spread = float(np.var(space.coordinates, axis=0).mean())
-        self._set_ridge(covariances[0], spread, int(similar.sum()), space, [])
+        rule = shrinkage.by_rule(len(covariances[0]), int(similar.sum()))
+        self._set_ridge(covariances[0], spread, space, lambda: rule)
         return covariances
 
     def _ridged(self, covariance: np.ndarray) -> np.ndarray:
@@ -213,7 +223,7 @@ class MomentLearner(MetricLearner):
             axes = principal_axes(moments.total_scatter(), pca, mean.dtype)[1]
             space = Space(mean, space.coordinates, lambda weights: weights @ axes, axes @ mean)
             moments = moments.along(axes)
-        self._finish(space, moments, [])
+        self._finish(space, moments)
         self.classes_ = moments.classes.labels
 
 

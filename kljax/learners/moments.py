@@ -76,7 +76,6 @@ class Moments:
     has_cameras: bool = False
     # In place of the views, where nothing will be merged: the dissimilar pairs' covariance.
     final_dissimilar: np.ndarray | None = None
-    copies: int = 0  # Rows that are known to repeat others.
 
     @classmethod
     def of(

@@ -14,8 +14,11 @@ from kljax.runtime.products import product, working_dtype
 def as_vectors(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Two tables of numbers with equally long rows, or an error that says what is wrong.
 
-    A lone query may be a vector.
+    A lone query may be a vector. Two data frames with the same columns are matched by name.
     """
+    ours, theirs = (list(getattr(table, "columns", ())) for table in (queries, gallery))
+    if ours != theirs and set(ours) == set(theirs):
+        queries = np.asarray(queries)[:, [ours.index(name) for name in theirs]]
     a, b = as_numbers(queries), within_range(as_numbers(gallery))
     a = a[None] if a.ndim == 1 else a
     for name, table in (("queries", a), ("gallery", b)):

@@ -51,6 +51,7 @@ def test_square_matlab_features_are_ambiguous(tmp_path):
     ("arrays", "message"),
     [
         ({"Z": FEATURES}, "no array called `features`. It has: Z"),
+        ({"X": FEATURES, "ids": [0, 1, 2], "labels": [5, 5, 6]}, "could be 'ids' or 'labels'"),
         ({"X": FEATURES, "emb": FEATURES}, "could be 'X' or 'emb'"),
         ({"X": FEATURES, "y": ["a", "", "b"]}, "row 1 of `y`: the id is empty"),
         ({"X": FEATURES, "y": [1, np.nan, 2]}, "row 1 of `y`: the id is missing"),
@@ -90,11 +91,15 @@ IDS, CAMERAS = np.array([3, 1, 3]), np.array([1, 2, 2])
     "keys", [("fea", "gnd", "camids"), ("X", "y", "cam"), ("Embeddings", "person_ids", "Camera")]
 )
 def test_usual_names(name, save, keys, tmp_path):
-    save(tmp_path / name, dict(zip(keys, (FEATURES, IDS, CAMERAS), strict=True)) | {"age": IDS})
+    save(
+        tmp_path / name,
+        dict(zip(keys, (FEATURES, IDS, CAMERAS), strict=True))
+        | {"age": IDS, "class_names": np.arange(4)},
+    )
     data = load_data(tmp_path / name)
     assert_array_equal(data.features, FEATURES)
     assert (data.ids.tolist(), data.cameras.tolist()) == ([3, 1, 3], [1, 2, 2])
-    assert data.origin.endswith("left out: age")
+    assert data.origin.endswith("left out: age, class_names")
     assert load_data(tmp_path / name, roles={keys[2]: "id"}).ids.tolist() == [1, 2, 2]
 
 
@@ -105,6 +110,7 @@ def test_usual_names(name, save, keys, tmp_path):
         ("query_f query_label query_cam", "gallery_f gallery_label gallery_cam", "query gallery"),
         ("qf q_pids q_camids", "gf g_pids g_camids", "query gallery"),
         ("X_train y_train cam_train", "X_test y_test cam_test", "train test"),
+        ("X y cam", "X_test y_test cam_test", "train test"),
         ("trainX trainY trainCam", "validationX validationY validationCam", "train val"),
     ],
 )

@@ -28,6 +28,7 @@ def tree(folder, form, parts=("train", "train", "test", "test")):
         ("{part}/p{id}/{shot}.png", ("Training", "Training", "valid", "valid")),
         ("all/{part}_set/p{id}/{shot}.png", ("train", "train", "test", "test")),
         ("{part}/images/p{id}/{shot}.png", ("train", "train", "test", "test")),
+        ("seg_{part}/seg_{part}/p{id}/{shot}.png", ("train", "train", "test", "test")),
         ("p{id}/{part}/{shot}.png", ("train", "train", "test", "test")),
     ],
 )
@@ -86,7 +87,7 @@ def test_probes_and_a_gallery_with_distractors(tmp_path):
 
 def test_folders_beside_a_split_are_left_out_and_named(tmp_path):
     write_image(tmp_path / "samples/a/0.png")
-    write_image(tmp_path / "test/0.png")
+    write_image(tmp_path / "test/unknown/0.png")
     data, _ = tree(tmp_path, "{part}/p{id}/{shot}.png", ("train", "train", "val", "val"))
     assert data.origin.endswith("left out: samples/, test/")
 
@@ -113,7 +114,7 @@ def test_folders_that_are_not_classes(form, parts, message, tmp_path):
 def test_nested_classes_are_the_outer_folders_unless_the_leaves_are_asked_for(tmp_path):
     data, _ = tree(tmp_path, "kind{camera}/p{id}/{shot}.png")
     assert "2 classes" in data.describe()
-    assert "--id-column leaf takes the 8 inner ones" in data.describe()
+    assert "--id-column leaf takes the inner ones" in data.describe()
     assert load_data(tmp_path, roles={"leaf": "id"}).ids[0] == "kind1/p1"
 
 

@@ -71,6 +71,15 @@ def test_an_image_that_uses_little_of_its_range_is_stretched(dtype, low, high, t
     assert len(np.unique(images.read_image(tmp_path / "deep.tif", SIZE, stretch=False))) <= 129
 
 
+def test_a_hot_pixel_does_not_flatten_a_thermal_image(tmp_path):
+    levels = np.uint16(3000 + np.arange(48 * 24).reshape(SIZE) % 256)
+    levels[0, 0] = 65535
+    Image.fromarray(levels).save(tmp_path / "deep.png")
+    assert_allclose(
+        images.read_image(tmp_path / "deep.png", SIZE)[1:, :, 0], levels[1:] - 3000, atol=2
+    )
+
+
 def test_twelve_bit_colour(tmp_path):
     colours = np.arange(48 * 24 * 3).reshape(*SIZE, 3) % 256
     rows = b"".join(b"\0" + row.tobytes() for row in (16 * colours).astype(">u2"))

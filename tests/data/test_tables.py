@@ -21,6 +21,9 @@ def table(tmp_path, text, encoding="utf-8"):
         CLEAN.replace(",", ";").replace(".", ","),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        "# " + CLEAN.replace(",", " "),
+        "# made by v1.2, 2024, run 5\nDate,2024-01-01\nSubject,,Size,\n" + CLEAN,
+        '"id" "camera" "a" "b"\n"1" "007" 1 0.5 2\n"2" "7" 2 -1.25 1e3\n"3" "é" 1 3 4',
         "id,camera,a,b,Remarks\n007,1.0,0.5,2,checked\n7,2.0,-1.25,1e3,\né,1.0,3,4,fine",
         CLEAN.replace(",", ", ").replace("é", "e\u0301"),
         "My embeddings,,,\n,,,\n" + CLEAN.replace("\n", ",,\n\n,,,\n"),
@@ -53,6 +56,9 @@ def test_a_table_as_people_save_it(text, tmp_path):
         ("id,a\nx,1\nid,a\ny,2\n", "line 3: the header is repeated"),
         ("Id,a,Variety\n1,5,x\n2,6,x\n3,7,y\n", "could be 'Id' or 'Variety'.*--id-column"),
         ("label,class,a\n1,x,5\n1,y,6\n", "could be 'label' or 'class'"),
+        ("a.png,ada,0\nb.png,ada,1\n", "could be 'column 3' or 'column 2'"),
+        ("id,diagnosis,a\np,M,1\nq,M,2\nr,B,3\n", "could be 'id' or 'diagnosis'"),
+        ("id,a\nx,1\nx,2\nMean,1.5\nSD,0.7\n", "summary row"),
         ("3,4\n5,6\n", "must name the columns"),
         ("0.5,1.5\n1,2\n", "must name the columns"),
         ("path,id\nnone.png,1\n", "line 2: there is no file"),
@@ -89,7 +95,10 @@ def test_a_manifest_as_a_spreadsheet_saves_it(people):
         ("Timestamp", "1.7e9 1.8e9 1.75e9"),
         ("time", "0.5 0.5 1.5"),
         ("taken", "2020-01-31 2020-02-01 1.2.2020"),
-        ("index", "9 2 5"),
+        ("index", "9 2 9"),
+        ("timestamp_ms", "5 7 6"),
+        ("status", "valid test valid"),
+        ("notes", "ok 2nd blurry"),
         ("Unnamed: 0", "9 2 5"),
     ],
 )
@@ -103,7 +112,9 @@ def test_a_column_about_the_row_is_left_out_and_named(heading, cells, tmp_path):
     )
 
 
-@pytest.mark.parametrize("heading", ["NO", "index", "time", "target", "y", "400.5"])
+@pytest.mark.parametrize(
+    "heading", ["NO", "index", "time", "target", "y", "fold", "tube_ID", "400.5"]
+)
 def test_a_measurement_is_a_feature_under_any_name(heading, tmp_path):
     data = table(tmp_path, f"{heading},b,id\n0.5,2,x\n-1.25,1000,y\n3,4,x")
     assert_array_equal(data.features, FEATURES)
@@ -151,6 +162,8 @@ def test_a_table_without_ids_names_its_columns(tmp_path):
         "image_id,identity,path,species\n0,7,p0/0.png,a\n1,7,p0/1.png,a\n2,8,p1/my shot.png,a",
         "p0/0.png 7\np0/1.png 7\np1/my shot.png 8\n",
         "p0/0.png\t7\np0/1.png\t7\np1/my shot.png\t8\n",
+        "id,label\np0/0.png,7\np0/1.png,7\np1/my shot.png,8",
+        "image_id,label\np0/0.png,7\np0/1.png,7\np1/my shot.png,8",
         "7,p0/0.png\n7,p0/1.png\n8,p1/my shot.png\n",
     ],
 )
@@ -163,7 +176,7 @@ def test_lists_of_images(text, people):
 
 def test_file_names_beside_numbers(people):
     assert table(people, "file,id,a\ngone.png,x,1").names.tolist() == ["gone.png"]
-    with pytest.raises(InputError, match=r"--column file=path.*--column file=name"):
+    with pytest.raises(InputError, match=r"--column 'file=path'.*--column 'file=name'"):
         table(people, "file,id,a\np0/0.png,x,1")
 
 
@@ -176,3 +189,14 @@ def test_twenty_thousand_columns(tmp_path):
     wide = np.arange(60_000).reshape(3, -1) % 251
     rows = [["id", *(f"p{n}" for n in range(20_000))], *(["x", *map(str, row)] for row in wide)]
     assert_array_equal(table(tmp_path, "\n".join(map(",".join, rows))).features, wide)
+
+
+def test_row_numbers_and_class_codes_are_left_out_under_any_name(tmp_path):
+    rows = "".join(f"{n + 1},{n / 8},{'xyz'[n % 3]},{n % 3}\n" for n in range(12))
+    assert table(tmp_path, "S.No,a,kind,encoded\n" + rows).columns == ("a",)
+    # Codes that differ from the only text could as well be the classes.
+    assert table(tmp_path, "S.No,a,sex,kind\n" + rows.replace("z", "y")).ids is None
+
+
+def test_whole_numbers_above_fractions_are_a_header(tmp_path):
+    assert table(tmp_path, "400,410,425\n0.5,1.5,2.5").features.tolist() == [[0.5, 1.5, 2.5]]

@@ -41,6 +41,12 @@ def test_columns_are_matched_by_name_along_every_route(model):
     for source in (model, kljax.fit("train.npz", method="euclidean"), "by hand"):
         assert_array_equal(kljax.classify(source, queries).ids.astype(int), [*y, *y])
     assert_array_equal(model.predict(pl.DataFrame(REVERSED)).astype(int), y)
+    numbered = table("d.csv", {f"f{n}": column for n, column in enumerate(X.T)})
+    assert_array_equal(kljax.classify(model, numbered).ids.astype(int), y)
+    frame = pl.DataFrame(COLUMNS)
+    assert_array_equal(kljax.search(frame[:, ::-1], frame, 1)[1][:, 0], range(24))
+    with pytest.raises(InputError, match="lacks the column 'length'. It has a, b, c"):
+        kljax.classify(model, table("e.csv", dict(zip("abc", X.T, strict=True))))
     with pytest.raises(InputError, match="lacks the column 'mass'"):
         kljax.classify(model, table("c.csv", {"length": y, "width": y, "weight": y}))
 

@@ -19,7 +19,7 @@ from kljax.learners.discriminant.tuning import (
     normalised,
     scarcity,
 )
-from kljax.learners.moment_learner import FoldMoments, MomentLearner
+from kljax.learners.moment_learner import MomentLearner
 from kljax.learners.moments import Moments, Weighting
 from kljax.learners.samples import Samples, check_varies, group_means
 from kljax.learners.settings import Auto, check_choice, check_number, is_auto
@@ -251,7 +251,7 @@ class KLDiscriminant(MomentLearner):
             rows = project(rows, self.principal_mean_, self.principal_axes_)
         return self._normalised(self._raw(rows))
 
-    def _finish(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
+    def _finish(self, space: Space, moments: Moments) -> None:
         """`partial_fit`'s solve. With the rows gone, a class stands at its mean row's embedding."""
         counts, width = moments.classes.counts, len(moments.within_sum)
         choice = self._request(1).by_rule(counts, width, 1, "linear")

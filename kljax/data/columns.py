@@ -1,0 +1,181 @@
+"""Which column of a table has which role: by the user's word, its name, and its cells."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+
+from kljax.data.cells import is_number
+from kljax.data.images import has_image_suffix
+from kljax.data.roles import (
+    MISSING,
+    USUAL_NAMES,
+    Expected,
+    ambiguous,
+    part_named,
+    plain,
+    same_groups,
+    spelling,
+    usual_role,
+)
+from kljax.data.sheets import Sheet
+from kljax.errors import InputError
+
+GIVEN, UNNAMED = -1, len(USUAL_NAMES)  # Ranks, before and after those of the usual names.
+
+# For each role, the columns that could have it, each with its rank. "text" holds those with none.
+Claims = dict[str, dict[int, int]]
+
+
+def claims_of(sheet: Sheet, expected: Expected) -> Claims:
+    claims = _by_column(sheet, expected)
+    _settle_files(sheet, claims)
+    _settle_ids(sheet, claims, expected)
+    _settle_codes(sheet, claims)
+    return claims
+
+
+def _by_column(sheet: Sheet, expected: Expected) -> Claims:
+    given = expected.given_roles(list(filter(None, sheet.headings)), sheet.path)
+    wanted, present = set(map(spelling, expected.columns or ())), set(map(spelling, sheet.headings))
+    # A table that has all of a model's features gives those and no others.
+    wanted = wanted if wanted <= present else set()
+    claims: Claims = {role: {} for role in ("id", "path", "name", "feature", "text", "ignore")}
+    seen = set()
+    for column, heading in enumerate(sheet.headings):
+        is_needed = spelling(heading) in wanted or plain(heading) in ("id", "path")
+        if not (is_needed or sheet.samples[column] or any(sheet.text(column))):
+            claims["ignore"] |= {column: UNNAMED} if heading else {}
+            continue
+        if not heading and column:
+            place = sheet.place(int((sheet.text(column) != "").argmax()))
+            raise InputError(f"{place}: column {column + 1} has a value but no heading.")
+        if (key := plain(heading) if usual_role(heading) else heading) in seen:
+            raise InputError(f"{sheet.path} has two columns called {heading!r}.")
+        seen.add(key)
+        if heading in given or spelling(heading) in wanted:
+            rank, role = GIVEN, given.get(heading, "feature")
+        else:
+            rank, role = _likely_role(sheet, column)
+            role = "ignore" if role == "feature" and wanted else role
+        claims.setdefault(role, {})[column] = rank
+    return claims
+
+
+def _likely_role(sheet: Sheet, column: int) -> tuple[int, str]:
+    """By its name, where its cells agree: `target` or `index` can also be a measurement."""
+    heading, cells = sheet.headings[column], sheet.samples[column]
+    rank, role = usual_role(heading) or (UNNAMED, None)
+    known = [cell for cell in cells if cell not in MISSING]
+    if 2 * sum(map(is_number, known)) <= len(known) - 1 or not known:
+        if role in ("set", None) and cells and all(part_named(plain(cell)) for cell in cells):
+            parts = {part_named(plain(cell)) for cell in set(sheet.text(column))}
+            if role or (len(parts) > 1 and parts & {"train", "gallery"}):
+                return rank, "split"
+        if role in (None, "ignore") and cells and all(map(has_image_suffix, cells)):
+            return UNNAMED, "path"
+        return rank, role or "text"
+    is_whole = not any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
+    if role and (plain(heading) == role or (is_whole and role != "path")):
+        return rank, role
+    return rank, "ignore" if _is_counter(sheet, column) else "feature"
+
+
+def _is_counter(sheet: Sheet, column: int) -> bool:
+    """Whether a column of numbers only says which row this is, or when it was taken."""
+    name = plain(sheet.headings[column])
+    is_time, is_serial = re.fullmatch(r"time(s|ms|sec)?", name), name in ("no", "image", "file")
+    if not name or name.startswith("timestamp"):
+        return True
+    if column == 0 or is_time or is_serial or name in ("index", "idx", "row"):
+        with suppress(ValueError):
+            values = np.strings.replace(sheet.text(column), ",", ".").astype(float)
+            if is_time:
+                return bool(np.mean(np.diff(values) >= 0) > 0.7) if len(values) > 1 else False
+            if name in ("index", "idx", "row") or is_serial:
+                is_distinct = len(np.unique(values)) == len(values)
+                return not (values % 1).any() and (is_distinct or not is_serial)
+            return len(values) > 9 and values[0] in (0, 1) and bool(np.all(np.diff(values) == 1))
+    return False
+
+
+def _settle_files(sheet: Sheet, claims: Claims) -> None:
+    """Beside columns of numbers, file names may only say where the numbers came from."""
+    files, features = claims["path"], claims["feature"]
+    if not files and not features:  # Kaggle's manifests list their files under `id` or `name`.
+        for role in ("id", "name"):
+            for column, rank in list(claims[role].items()):
+                if rank != GIVEN and any(map(has_image_suffix, sheet.samples[column])):
+                    files[column] = claims[role].pop(column)
+    if files and not sheet.has_header and len(features) < 3:  # A list of images and labels.
+        claims["id"] = claims["id"] or dict.fromkeys([*features, *claims["text"]], UNNAMED)
+        claims["ignore"] |= features
+        features.clear()
+    is_certain = any(
+        rank == GIVEN or plain(sheet.headings[n]) in ("path", "paths") for n, rank in files.items()
+    )
+    for column in [] if is_certain or not features else list(files):
+        heading, cells = sheet.headings[column], sheet.samples[column]
+        is_here = any(has_image_suffix(cell) and sheet.file(cell).is_file() for cell in cells[:1])
+        if is_here and GIVEN not in features.values():
+            raise InputError(
+                f"{sheet.path} has both images and columns of numbers. To use the images, give "
+                f"--column '{heading}=path'. To use the numbers, give --column '{heading}=name'."
+            )
+        claims["name"][column] = files.pop(column) + UNNAMED + column
+
+
+def _settle_ids(sheet: Sheet, claims: Claims, expected: Expected) -> None:
+    """Without an id, the only text that repeats is one. An id that never repeats may be none."""
+
+    def could_be_classes(column: int) -> bool:
+        cells = sheet.text(column)
+        return all(cells) and 1 < len(np.unique(cells)) < len(cells)
+
+    ids = claims["id"]
+    first = min(ids, key=ids.__getitem__, default=None)
+    if first is None:
+        texts = list(filter(could_be_classes, claims["text"]))
+        if len(choices := texts or list(filter(could_be_classes, claims["name"]))) == 1:
+            classes = sheet.text(choices[0])
+            codes = _code_columns(sheet, claims)
+            if all(same_groups(classes, sheet.text(column)) for column in codes):
+                ids[choices[0]] = UNNAMED
+    elif (
+        expected.needs_ids
+        and ids[first] != GIVEN
+        and len(set(sheet.text(first))) == len(sheet.rows)
+    ):
+        # A manifest's other columns are remarks, unless its ids are mere numbers.
+        has_remarks = claims["path"] and not all(map(is_number, sheet.samples[first]))
+        others = [] if has_remarks else [*claims["text"], *claims["name"]]
+        if rivals := list(filter(could_be_classes, dict.fromkeys([*ids, *others]))):
+            names = [sheet.headings[column] for column in (first, *rivals)]
+            raise ambiguous("id", names, f"{sheet.path} has no {names[0]!r} twice")
+
+
+def _settle_codes(sheet: Sheet, claims: Claims) -> None:
+    """A column that numbers the classes would give the answers away."""
+    if claims["id"] and len(claims["feature"]) > 1:
+        classes = sheet.text(min(claims["id"], key=claims["id"].__getitem__))
+        for column in _code_columns(sheet, claims):
+            if len(set(classes)) > 2 and same_groups(classes, sheet.text(column)):
+                claims["ignore"][column] = claims["feature"].pop(column)
+
+
+def _code_columns(sheet: Sheet, claims: Claims) -> list[int]:
+    """The features that could be classes' codes: each number from 0 or 1 up, with repeats."""
+
+    def holds_codes(column: int) -> bool:
+        if not all(cell.isdecimal() for cell in sheet.samples[column]):
+            return False
+        distinct = set(sheet.text(column))
+        counting = [str(number) for number in range(len(distinct) + 1)]
+        return 1 < len(distinct) <= len(sheet.rows) / 2 and distinct in (
+            set(counting[:-1]),
+            set(counting[1:]),
+        )
+
+    features = [column for column, rank in claims["feature"].items() if rank != GIVEN]
+    # Codes stand at either end of the features, so a wide table of counts costs little here.
+    return list(filter(holds_codes, dict.fromkeys(features[:2] + features[-2:])))
