@@ -1,22 +1,25 @@
 """Which samples are not independent, and so must stay on one side of every split.
 
-A sighting is a set, such as a track, together with the copies and near copies of its samples. A
-near copy is a classmate that is far nearer than chance would put it, as video frames and re-saved
-files are. Benchmarks, automatic settings, thresholds and scores all use this one rule.
+A sighting is a set, such as a track, together with the copies and near copies of its samples. Near
+copies are classmates that are far closer to each other than to anything else, as video frames and
+re-saved files are. Benchmarks, automatic settings, thresholds and scores all use this one rule.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from hashlib import blake2b
 
 import numpy as np
 
 from kljax.labels import encode
-from kljax.runtime.blocks import slices
+from kljax.runtime.blocks import row_blocks, slices
 
-NEAR = 0.1  # The most that a copy lies away, as a share of a long distance within a class.
-CHANCE = 0.01  # That an independent sample has a classmate near enough to count as its copy.
-ONE_SIGHTING = 0.003  # Classes this narrow, beside the whole data, hold only one sighting each.
-MOST_COLUMNS, SAMPLED_PAIRS = 512, 256
-PAIRS_COMPARED, TILE = 2**24, 128
+# How wide a group of copies may be, as a share of its distance to the nearest other sample. The
+# more of its class that it holds, the likelier it is to be just a compact class.
+PART_OF_A_CLASS, MOST_OF_A_CLASS, A_WHOLE_CLASS = 0.2, 0.05, 0.002
+CHANCE = 1e-3  # That an independent sample lies so close to a classmate.
+MOST_COLUMNS, SAMPLED_PAIRS, LANDMARKS = 512, 256, 64
+PAIRS_COMPARED, TILE = 2**23, 128
 
 
 def sightings(rows: np.ndarray, classes: np.ndarray, sets: np.ndarray | None = None) -> np.ndarray:
@@ -24,7 +27,7 @@ def sightings(rows: np.ndarray, classes: np.ndarray, sets: np.ndarray | None = N
 
     A sighting lies within one class, and the codes follow the order of the rows.
 
-    >>> rows = np.array([[0.0, 0], [0, 1e-4], [5, 1], [2, 7], [9, 9], [3, 4]])
+    >>> rows = np.array([[0.0, 0], [0, 1e-5], [5, 1], [2, 7], [9, 9], [3, 4]])
     >>> sightings(rows, np.zeros(6, int), sets=np.array([0, 1, 2, 3, 4, 4])).tolist()
     [0, 0, 1, 2, 3, 3]
     """
@@ -67,74 +70,109 @@ def _connected(count: int, links: np.ndarray) -> np.ndarray:
 
 def _near_pairs(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Two arrays of row indices: enough pairs to connect every group of copies."""
-    counts = np.bincount(classes)
-    if counts.max(initial=0) < 2:
-        return np.empty((2, 0), np.intp)
+    none = np.empty((2, 0), np.intp)
+    if np.bincount(classes).max(initial=0) < 2:
+        return none
     rng = np.random.default_rng(0)
-    is_wide = rows.shape[1] > MOST_COLUMNS
-    columns = np.sort(rng.choice(rows.shape[1], min(MOST_COLUMNS, rows.shape[1]), replace=False))
-    sketch = rows.take(columns, axis=1) if is_wide else rows
-    scales, reach, dimension = _yardstick(sketch, classes, rng)
-    # In few dimensions, and in large classes, independent samples come close by chance.
-    radii = reach * np.minimum(NEAR, (CHANCE / np.maximum(counts, 1)) ** (1 / dimension))
+    points = _narrowed(rows, rng)
+    scales, dimension = _scales_and_dimension(points, classes, rng)
+    points = (points - points[0].astype(float)) * scales
+    landmarks = rng.permutation(len(rows))[:LANDMARKS]
+    strangers = np.concatenate(
+        [
+            _distances(points[block], points[landmarks]).min(
+                axis=1, initial=np.inf, where=classes[block, None] != classes[landmarks]
+            )
+            for block in slices(len(rows), 4096)
+        ]
+    )
+    if np.count_nonzero(strangers == 0) > max(len(rows) / 20, 20):
+        return none  # Rows recur across classes, as counts and flags do, so they recur by chance.
 
-    # Copies are close in this order, so in a very large class only neighbours are compared.
-    order = np.lexsort((sketch @ (scales * rng.normal(size=len(scales))), classes))
-    ends = counts.cumsum()[classes[order]]
-    window, pairs = max(PAIRS_COMPARED // len(rows), 32), []
-    for tile in slices(len(rows), TILE):
-        members = order[tile.start : min(ends[tile.stop - 1], tile.stop + window)]
-        points, own = sketch[members] * scales, classes[members]
-        points -= points[np.searchsorted(own, own)]  # So that no offset swamps a small distance.
-        norms, size = np.vecdot(points, points), tile.stop - tile.start
-        slack = points[:size] @ points.T
-        slack -= (norms[:size, None] - radii[own[:size], None] ** 2) / 2
-        first, second = np.nonzero(slack >= norms / 2)
-        kept = (first < second) & (own[first] == own[second])
-        first, second = first[kept], second[kept]
-        # Each row's first partner on either side is enough, and keeps the list short.
-        kept = np.union1d(first_rows(first), first_rows(second))
-        pairs.append(members[np.stack([first[kept], second[kept]])])
-    links = np.hstack(pairs)
-    if not is_wide:
-        return links
-    # Sparse rows can agree in every chosen column, and nowhere else.
-    doubtful = [
-        np.array_equal(*sketch[pair]) and not np.array_equal(*rows[pair]) for pair in links.T
+    # In few dimensions, independent samples also come close by chance.
+    loosest = min(PART_OF_A_CLASS, CHANCE ** (1 / dimension))
+    order = np.lexsort((points @ rng.normal(size=len(scales)), classes))
+    neighbourhoods = partial(_neighbourhoods, points, classes, order, loosest * strangers)
+    radii = np.full(len(rows), -1.0)
+    for own, _, distances in neighbourhoods():
+        radii[own] = _radii(distances, strangers[own], loosest)
+    if not (found := radii >= 0).any():
+        return none
+    # Where copies are common, their usual distance shows those that fill a class, too.
+    if found.mean() > 0.1 or len(np.unique(classes[found])) > classes.max() / 4 + 1:
+        radii = np.maximum(radii, np.minimum(1.5 * np.median(radii[found]), loosest * strangers))
+    links = [
+        np.stack([own, members[(distances <= radii[own, None]).argmax(axis=1)]])[:, radii[own] >= 0]
+        for own, members, distances in neighbourhoods()
     ]
-    return links[:, ~np.array(doubtful, bool)]
+    return np.hstack(links)
 
 
-def _yardstick(
+def _neighbourhoods(
+    points: np.ndarray, classes: np.ndarray, order: np.ndarray, limits: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """In tiles: the rows with a classmate within their limit, some rows, and the distances to
+    those that are classmates.
+
+    Copies are close in `order`, so in a very large class only neighbours in it are compared.
+    """
+    ordered, window = classes[order], max(PAIRS_COMPARED // len(order), 16)
+    for tile in slices(len(order), TILE):
+        start = max(np.searchsorted(ordered, ordered[tile.start]), tile.start - window)
+        stop = min(np.searchsorted(ordered, ordered[tile.stop - 1], "right"), tile.stop + window)
+        own, members = order[tile], order[start:stop]
+        distances = _distances(points[own], points[members])
+        distances[classes[own, None] != classes[members]] = np.nan
+        if (near := np.count_nonzero(distances <= limits[own, None], axis=1) > 1).any():
+            yield own[near], members, distances[near]
+
+
+def _radii(distances: np.ndarray, strangers: np.ndarray, loosest: float) -> np.ndarray:
+    """For each row, the distance to its farthest copy, or −1: the last one before a wide gap."""
+    rising = np.sort(distances, axis=1)[:, 1:]  # The first is the row's own.
+    beyond = np.fmin(np.c_[rising[:, 1:], strangers], strangers[:, None])
+    held = np.arange(2, rising.shape[1] + 2) / (1 + np.isfinite(rising).sum(axis=1, keepdims=True))
+    shares = np.select(
+        [held <= 0.5, held < 1],
+        [loosest, min(MOST_OF_A_CLASS, loosest)],
+        min(A_WHOLE_CLASS, loosest**2),
+    )
+    return rising.max(axis=1, initial=-1, where=rising <= shares * np.nan_to_num(beyond, posinf=0))
+
+
+def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Exactly zero between equal rows."""
+    sizes = np.vecdot(a, a)[:, None] + np.vecdot(b, b)
+    squares = sizes - 2 * a @ b.T
+    return np.sqrt(squares, out=np.zeros_like(squares), where=squares > 1e-14 * sizes)
+
+
+def _narrowed(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Some of a wide table's columns, or mixtures of them all if those are mostly zeros."""
+    if (width := rows.shape[1]) <= MOST_COLUMNS:
+        return rows
+    some = rows.take(np.sort(rng.choice(width, MOST_COLUMNS, replace=False)), axis=1)
+    if np.count_nonzero(some, axis=1).min() >= 16:
+        return some
+    mixtures = rng.standard_normal((width, 64), np.float32)
+    return np.vstack([rows[block].astype(float) @ mixtures for block in row_blocks(rows.shape)])
+
+
+def _scales_and_dimension(
     rows: np.ndarray, classes: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, float, float]:
-    """From random pairs of classmates: a scale for each column, a long distance between
-    classmates, and the number of dimensions that they vary in."""
+) -> tuple[np.ndarray, float]:
+    """From random pairs of classmates: a scale for each column, and in how many dimensions
+    they differ."""
     counts = np.bincount(classes)
     first = rng.choice(np.flatnonzero(counts[classes] > 1), SAMPLED_PAIRS)
     places = (counts.cumsum() - counts)[classes[first]] + rng.integers(counts[classes[first]])
-    mates, anyone = (
-        np.argsort(classes, kind="stable")[places],
-        rng.integers(len(rows), size=len(first)),
-    )
-    within, overall = (
-        np.subtract(rows[first], rows[other], dtype=float) for other in (mates, anyone)
-    )
-    varies = overall.any(axis=0)
-    ratios = np.abs(within[:, varies]).sum(axis=0) / np.abs(overall[:, varies]).sum(axis=0)
-    # Frames of one sighting for each class give no measure of a class, so the whole data must.
-    if varies.any() and np.median(ratios) < ONE_SIGHTING and (whole := _measure(overall))[2] > 3:
-        return whole
-    return _measure(within)
-
-
-def _measure(differences: np.ndarray) -> tuple[np.ndarray, float, float]:
+    second = np.argsort(classes, kind="stable")[places]
+    differences = np.subtract(rows[first], rows[second], dtype=float)
     if not len(differences := differences[differences.any(axis=1)]):
-        return np.ones(differences.shape[1]), 0.0, 1.0
+        return np.ones(rows.shape[1]), 1.0
     # No column outweighs the rest by its unit alone, and none that is only noise is blown up.
     spreads = np.abs(differences).mean(axis=0)
     scales = 1 / np.maximum(spreads, np.quantile(spreads[spreads > 0], 0.75, method="lower"))
     lengths = np.linalg.norm(differences * scales, axis=1)
-    reach = float(np.quantile(lengths, 0.9))
-    units = (differences * scales / lengths[:, None])[lengths > NEAR * reach]
-    return scales, reach, len(units) ** 2 / float(np.square(units @ units.T).sum())
+    units = (differences * scales / lengths[:, None])[lengths > np.quantile(lengths, 0.9) / 10]
+    return scales, len(units) ** 2 / float(np.square(units @ units.T).sum())

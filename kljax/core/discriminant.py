@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from kljax.core.derivatives import with_unknown_dependence
 from kljax.core.linalg import Matrix, Number, exact_jit, identity_like
-from kljax.core.spectral import eigenpairs, resolution
+from kljax.core.spectral import eigenpairs, rounding
 
 
 @exact_jit
@@ -78,7 +78,7 @@ def _(primals: tuple, tangents: tuple) -> tuple:
 
 
 def _is_zero(values: Array) -> Array:
-    return values <= resolution(values)
+    return values <= rounding(values)
 
 
 def _scaled(columns: Array, variances: Array, empty: Array) -> Array:

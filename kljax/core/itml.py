@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from kljax.core.derivatives import as_root, conjugate_gradients
 from kljax.core.linalg import Matrix, Number, Rows, Scalar, exact_jit, inverse, log_det, symmetric
-from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, solve
+from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, run_solver
 
 PerPair = Float[Array, " n"]
 
@@ -42,7 +42,7 @@ def itml_solve(
     over. It stops when a sweep changes the multipliers by less than `tolerance`, relatively.
     A converged `value` has the optimum's derivatives, as nearly as it is the optimum.
     """
-    return solve(_Projections(differences, signs, bounds, gamma, tolerance), max_sweeps)
+    return run_solver(_Projections(differences, signs, bounds, gamma, tolerance), max_sweeps)
 
 
 class _Projections(Solver):

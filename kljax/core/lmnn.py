@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from kljax.core.descent import Optimizer, Point, first_point, next_point
 from kljax.core.linalg import Number, Rows, Scalar, exact_jit
-from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, solve
+from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, run_solver
 
 Components = Float[Array, "k d"]
 
@@ -48,7 +48,7 @@ def lmnn_solve(
     neither a step nor a search along the kinks gains `tolerance` of the loss. Any rotation of the
     answer is as good, so its derivatives are NaN.
     """
-    return solve(_HingeDescent(start, args, ridge, tolerance), max_iterations)
+    return run_solver(_HingeDescent(start, args, ridge, tolerance), max_iterations)
 
 
 class _HingeDescent(Solver):

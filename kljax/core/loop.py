@@ -76,22 +76,21 @@ class Solver:
         raise NotImplementedError
 
 
-def solve(solver: Solver, max_iterations: int) -> Solution:
-    """Run a solver, and give its answer the derivatives of the optimum, not those of the steps.
-
-    A compiled loop cannot be interrupted, so outside `jit` this one returns to Python often.
-    """
-    fixed = jax.tree.map(_constant, solver)
-    run, steps = _start(fixed, max_iterations), 1
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((solver, run))):
+def run_solver(solver: Solver, max_iterations: int) -> Solution:
+    """Run a solver, and give its answer the derivatives of the optimum, not those of the steps."""
+    fixed = jax.tree.map(lambda leaf: stop_gradient(leaf) if _is_traced(leaf) else leaf, solver)
+    run = _start(fixed, max_iterations)
+    if _is_traced(run):
         return _with_derivatives(solver, _advance(fixed, run, max_iterations))
-    while True:
+    # A compiled loop cannot be interrupted, so this one returns to Python often.
+    steps, unfinished = 1, True
+    while unfinished:
         began = time.perf_counter()
         run = _advance(fixed, run, steps)
-        if int(run.status) != Status.RUNNING:
-            return _answer(fixed, run)
+        unfinished = int(run.status) == Status.RUNNING
         pace = SECONDS_AT_A_STRETCH / max(time.perf_counter() - began, 1e-9)
         steps = min(max(int(steps * min(pace, 8)), 1), max_iterations)
+    return _with_derivatives(solver, run) if _is_traced(solver) else _answer(solver, run)
 
 
 def unroll(solver: Solver, max_iterations: int) -> Solution:
@@ -114,8 +113,8 @@ def choose(condition: Array, chosen: Any, other: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), chosen, other)
 
 
-def _constant(leaf: Any) -> Any:
-    return stop_gradient(leaf) if isinstance(leaf, jax.core.Tracer) else leaf
+def _is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 @partial(exact_jit, static_argnums=1)

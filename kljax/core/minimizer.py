@@ -16,7 +16,7 @@ from jaxtyping import Array
 from kljax.core.derivatives import Map, as_root, conjugate_gradients, generic_like
 from kljax.core.descent import Optimizer, Point, first_point, next_point
 from kljax.core.linalg import Matrix, Number, Scalar, identity_like, symmetric
-from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, solve
+from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, run_solver
 
 Objective = Callable[..., Scalar]
 
@@ -52,7 +52,9 @@ def minimize(
     >>> Status(solution.status).name, round(float(solution.value[0, 0]), 2)
     ('CONVERGED', 2.0)
     """
-    return solve(_Minimizer(objective, optimizer, start, args, step, tolerance), max_iterations)
+    return run_solver(
+        _Minimizer(objective, optimizer, start, args, step, tolerance), max_iterations
+    )
 
 
 class _Round(NamedTuple):

@@ -5,7 +5,7 @@ from jaxtyping import Array
 
 from kljax.core.chen import closed_form, paper_update, precision_objective
 from kljax.core.linalg import Matrix, Number, Scalar, diagonal_part, symmetric
-from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, solve
+from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, run_solver
 
 NEAR_ENOUGH = 0.01  # The share of the way from M₀ to the fixed point that may be left.
 
@@ -29,7 +29,7 @@ def paper_solve(
     >>> Status(solution.status).name, round(float(solution.value[0, 0]), 3)
     ('CONVERGED', 2.0)
     """
-    return solve(_FixedSteps(between, m0, lam, gamma, s, delta), max_iterations)
+    return run_solver(_FixedSteps(between, m0, lam, gamma, s, delta), max_iterations)
 
 
 class _FixedSteps(Solver):
@@ -56,13 +56,13 @@ class _FixedSteps(Solver):
     def review(self, run: Solution) -> Solution:
         goal = self._fixed_point()
         left, whole, size = (jnp.linalg.norm(goal - m) for m in (run.value, self.m0, 0))
-        near = left <= NEAR_ENOUGH * whole + jnp.finfo(goal.dtype).eps ** 0.5 * size
-        early = (run.status == Status.CONVERGED) & ~near
+        far = left > NEAR_ENOUGH * whole + jnp.finfo(goal.dtype).eps ** 0.5 * size
+        early = (run.status == Status.CONVERGED) & far & jnp.isfinite(left)
         return run._replace(status=jnp.where(early, jnp.int32(Status.STALLED), run.status))
 
     def optimum(self, state: Matrix) -> tuple[Matrix, Scalar, Array]:
         goal = self._fixed_point()
-        return goal, precision_objective(goal, *self.problem), jnp.array(True)
+        return goal, precision_objective(goal, *self.problem), jnp.all(self.s != 0)
 
     def _fixed_point(self) -> Matrix:
         """Eq. 23 descends eq. 20 with B + diag(B) for B."""

@@ -22,8 +22,9 @@ FIRST_STEP, SMALLEST_STEP, STEPS, SMALLEST_GAIN = 0.1, 1e-10, 100, 1e-3
 def prdc_distance(x: Vector, z: Vector, directions: Directions) -> Scalar:
     """‖W |x − z|‖², for one pair."""
     difference = x - z
-    # Unlike `abs`, this has the slope zero where two features tie.
-    return jnp.square(directions @ (jnp.sign(difference) * difference)).sum()
+    # Where two features tie, the cross terms count as flat, and the square keeps its curvature.
+    tied = jnp.square(directions).sum(axis=0) @ jnp.where(difference == 0, difference**2, 0)
+    return jnp.square(directions @ (jnp.sign(difference) * difference)).sum() + tied
 
 
 @exact_jit

@@ -39,6 +39,7 @@ def map_eigenvalues(
     Its derivative is Daleckii and Krein's: entry (i, j) of Vᵀ dA V is multiplied by the divided
     difference (f(λᵢ) − f(λⱼ)) / (λᵢ − λⱼ). That comes from `equation(F, A, parameter)`, a
     polynomial that is zero at F. So nothing cancels as eigenvalues meet, and higher orders follow.
+    A parameter of zero may give f a kink, where the derivative is NaN.
     """
     values, vectors = jnp.linalg.eigh(matrix)
     return symmetric((vectors * function(values, parameter)[None]) @ vectors.T)
@@ -55,7 +56,7 @@ def _(function: Function, equation: Equation, primals: tuple, tangents: tuple) -
             return equation(mapped, turned, parameter)
 
         slopes = stop_gradient(jax.jvp(residual, (root,), (jnp.ones_like(root),))[1])
-        kinked = jnp.abs(slopes) <= resolution(slopes)
+        kinked = (jnp.abs(slopes) <= rounding(slopes)) & (parameter == 0)
         mapped = undefined_where(kinked, as_root(residual, root, _entry_by_entry))
         return symmetric(vectors @ mapped @ vectors.T)
 
@@ -125,8 +126,13 @@ def _(primals: tuple, tangents: tuple) -> tuple:
     return jax.jvp(smooth, primals, tangents)
 
 
-def resolution(values: Array) -> Scalar:
-    """The size below which a difference among these numbers may be only rounding."""
+def rounding(values: Array) -> Scalar:
+    """The size below which one of these numbers cannot be told from zero."""
+    return 4 * float(jnp.finfo(values.dtype).eps) * jnp.abs(values).max()
+
+
+def _resolution(values: Array) -> Scalar:
+    """The size below which a difference among these numbers may come from earlier rounding."""
     return float(jnp.finfo(values.dtype).eps) ** 0.75 * jnp.abs(values).max()
 
 
@@ -138,7 +144,7 @@ def _in_own_axes(matrix: Matrix) -> tuple[Vector, Matrix, Matrix]:
 
 def _tied(values: Vector) -> Bool[Array, "d d"]:
     """Which pairs of falling eigenvalues are in one cluster."""
-    clusters = jnp.cumsum(-jnp.diff(values, prepend=values[0]) > resolution(values))
+    clusters = jnp.cumsum(-jnp.diff(values, prepend=values[0]) > _resolution(values))
     return clusters[:, None] == clusters[None]
 
 
@@ -150,5 +156,5 @@ def _entry_by_entry(jacobian: Map, right: Matrix) -> Matrix:
 def _splits(change: Matrix, tied: Bool[Array, "d d"]) -> Bool[Array, "d d"]:
     """The blocks of a change that are not multiples of the identity."""
     means = tied @ jnp.diagonal(change) / tied.sum(axis=0)
-    uneven = (jnp.abs(change - jnp.diag(means)) > 16 * resolution(change)).any(axis=1)
+    uneven = (jnp.abs(change - jnp.diag(means)) > 16 * _resolution(change)).any(axis=1)
     return tied & (tied & uneven[None]).any(axis=1, keepdims=True)

@@ -37,7 +37,6 @@ ARRAY_NAMES = (
     ("feature", r"features?"),
     ("feature", r"f|feats?|fea|x|emb(s|eddings?)?|descriptors?|vectors?"),
     ("feature", r"data|arr0"),
-    ("id", r"y"),
 )
 SHORT_PARTS = {"q": "query", "g": "gallery"}
 
@@ -90,7 +89,7 @@ def _meaning(name: str) -> tuple[str | None, int, str]:
         ways = (SHORT_PARTS.get(head) or part_named(head), tail), (part_named(tail), head)
         readings += [way for way in ways if way[0]]
     for part, rest in readings:
-        if meaning := usual_role(rest, (*USUAL_NAMES, *ARRAY_NAMES)):
+        if meaning := usual_role("label" if rest == "y" else rest, (*USUAL_NAMES, *ARRAY_NAMES)):
             return part, *meaning
     return None, 0, "ignore"
 

@@ -95,7 +95,8 @@ def in_column_order(data: Dataset, columns: tuple[str, ...] | None) -> Dataset:
         return data
     if None in order:
         raise InputError(
-            f"{data.name} lacks the column {columns[order.index(None)]!r}. It has {listed(data.columns)}."
+            f"{data.name} lacks the column {columns[order.index(None)]!r}. "
+            f"It has {listed(data.columns)}."
         )
     return replace(data, features=data.features[:, np.array(order)], columns=columns)
 

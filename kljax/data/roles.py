@@ -26,14 +26,17 @@ USUAL_NAMES = (
     ("path", r"paths?"),
     ("path", r"(image|img|file|photo|picture)(path|file|name|filename)?s?"),
     ("name", r"names?"),
-    ("ignore", r"frame(idx|no|num|number|index)?|timestamps?|date(time)?|fold|unnamed\d+"),
+    (
+        "ignore",
+        r"frame(idx|no|num|number|index)?|timestamps?|date(time)?|fold|is(train|valid|test)|unnamed\d+",
+    ),
 )
 # The parts of a split, as a column's values, as folders, and in arrays' names.
 PART_NAMES = {
     "train": r"train(ing)?",
     "query": r"query|queries|probes?",
     "gallery": r"gallery|database",
-    "test": r"test(ing)?",
+    "test": r"test(ing)?|eval(uation)?",
     "val": r"val(id|idation)?|dev",
 }
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")

@@ -95,8 +95,8 @@ def read_sheet(path: Path, expected: Expected) -> Sheet:
     below = [_cells(row) for row in rows[1 :: len(rows) // SAMPLED_ROWS + 1]]
     if has_header := is_header(headings, below, expected, path):
         del lines[0], rows[0]
-        numbered = [row.partition(UNIT)[0] for row in rows[:3]] == ["1", "2", "3"]
-        if numbered and all(len(row) == len(headings) + 1 and row[-1] for row in below):
+        counts_rows = [row.partition(UNIT)[0] for row in rows[:3]] == ["1", "2", "3"]
+        if counts_rows and all(len(row) == len(headings) + 1 and row[-1] for row in below):
             headings.insert(0, "")  # R gives its row numbers no heading.
     else:
         headings = [f"column {n}" if cell else "" for n, cell in enumerate(headings, 1)]

@@ -39,7 +39,7 @@ def read_table(path: Path, expected: Expected) -> Dataset:
                 labels[role], columns[role] = _labels(sheet, column, role), column
 
     features = [] if "path" in labels else list(claims.get("feature", {}))
-    used = {role: sheet.headings[column] for role, column in columns.items()}
+    used = {role: sheet.headings[column] or "the first column" for role, column in columns.items()}
     if features:
         used["features"] = listed(names := tuple(sheet.headings[column] for column in features))
     unused = {n for own in claims.values() for n in own} - {*columns.values(), *features}
@@ -51,7 +51,7 @@ def read_table(path: Path, expected: Expected) -> Dataset:
         labels.get("camera"),
         labels.get("split"),
         labels.get("set"),
-        origin=account(used, [sheet.headings[n] or "row numbers" for n in sorted(unused)]),
+        origin=account(used, [sheet.headings[n] or "the first column" for n in sorted(unused)]),
     )
     if "path" in labels:
         return replace(data, paths=_image_paths(sheet, labels["path"]))

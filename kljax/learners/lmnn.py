@@ -1,5 +1,7 @@
 """LMNN: large margin nearest neighbours (Weinberger and Saul, JMLR 2009)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kljax import core
@@ -48,13 +50,18 @@ class LMNN(MetricLearner):
 
     def _fit(self, samples: Samples) -> None:
         space = reduce(samples.rows, self.pca, MATRICES_HELD_BY_DESCENT)
-        rows = (space.coordinates - space.origin).astype(space.mean.dtype)
-        targets = target_neighbours(samples.with_rows(rows), self.n_neighbors)
+        centred = samples.with_rows((space.coordinates - space.origin).astype(space.mean.dtype))
+        # A row's nearest classmates would be its own copies and set, which teach nothing.
+        distinct = centred.without_copies()
+        if (targets := target_neighbours(distinct, self.n_neighbors)).max(initial=-1) < 0:
+            distinct = replace(centred, sets=None)
+            targets = target_neighbours(distinct, self.n_neighbors)
+        rows = distinct.rows
         # The margin is 1, so the start is the identity at the scale where targets are that far.
         pulls = squared_norms(rows - rows[targets[:, 0]])[targets[:, 0] >= 0]
         scale = float(pulls.mean() or squared_norms(rows).mean() or 1) ** -0.5
-        problem = (rows * scale, samples.classes, targets, float(self.push))
-        width, freedom = rows.shape[1], max(samples.without_copies().degrees_of_freedom, 1)
+        problem = (rows * scale, distinct.classes, targets, float(self.push))
+        width, freedom = rows.shape[1], distinct.degrees_of_freedom
         rule = float(np.clip(2 * width / freedom - 0.2, 0, 1))
         self.shrinkage_ = rule if is_auto(self.shrinkage) else float(self.shrinkage)
         # At this scale a target's mean variance is 1 / width.
@@ -78,15 +85,17 @@ class LMNN(MetricLearner):
 
 
 def target_neighbours(samples: Samples, most: int) -> np.ndarray:
-    """Each row's nearest rows of its own class, nearest first, padded with −1."""
+    """Each row's nearest rows of its own class and of other sets, nearest first, padded with −1."""
     targets = np.full((len(samples.rows), min(most, samples.counts.max() - 1)), -1)
+    sets = np.arange(len(targets)) if samples.sets is None else samples.sets
     by_class = np.argsort(samples.classes, kind="stable")
     for members in np.split(by_class, samples.counts.cumsum()[:-1]):
         wanted = min(most, len(members) - 1)
         classmates = Gallery(samples.rows[members])
         for block in row_blocks((len(members), len(members))):
             distances = classmates.distances_from(samples.rows[members[block]])
-            np.fill_diagonal(distances[:, block], np.inf)
+            distances[sets[members[block], None] == sets[members]] = np.inf
             nearest = np.argpartition(distances, range(max(wanted, 1)), axis=1)[:, :wanted]
-            targets[members[block], :wanted] = members[nearest]
+            exists = np.isfinite(np.take_along_axis(distances, nearest, axis=1))
+            targets[members[block], :wanted] = np.where(exists, members[nearest], -1)
     return targets

@@ -12,6 +12,7 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 import jax
+from sklearn import config_context, get_config
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -33,6 +34,10 @@ def interruptible(function: Callable[Arguments, Result]) -> Callable[Arguments, 
             return function(*args, **kwargs)
         outcome: Future[Result] = Future()
         settings = [setting(setting.value) for setting in JAX_SETTINGS]
+        settings += [
+            jax.disable_jit(jax.config.values["jax_disable_jit"]),
+            config_context(**get_config()),
+        ]
 
         def work() -> None:
             with suppress(KeyboardInterrupt):  # It can also arrive as the work ends.

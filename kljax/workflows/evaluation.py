@@ -64,7 +64,7 @@ def evaluate_model(
         )
     if not cameras:
         queries, entries = replace(queries, cameras=None), replace(entries, cameras=None)
-    relevance_of(queries, entries)
+    relevance_of(queries, entries)  # Raises now, if there would be nothing to score.
 
     embedded = matcher.embed(queries, count_trained=model is not None), matcher.embed(entries)
     results = method_results(matcher.learner, matcher.extractor, rerank)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import has_fit_parameter
 
 from kljax.data.dataset import Dataset
 from kljax.data.loading import Roles, in_column_order
@@ -15,6 +16,7 @@ from kljax.features import Extractor
 from kljax.labels import encode, joined
 from kljax.learners.base import MetricLearner
 from kljax.learners.discriminant.fusion import Fusion, block_table
+from kljax.retrieval.distances import squared_norms
 from kljax.retrieval.search import search
 from kljax.retrieval.verification import Calibration
 from kljax.runtime.arrays import as_numbers
@@ -85,7 +87,8 @@ class Matcher:
             elif learner.get_params()["blocks"] is None:
                 learner.set_params(blocks=blocks)
         with progress_bar(f"Fitting {type(learner).__name__}"):
-            sets = {} if data.sets is None else {"sets": data.set_codes()}
+            takes_sets = data.sets is not None and has_fit_parameter(learner, "sets")
+            sets = {"sets": data.set_codes()} if takes_sets else {}
             learner.fit(matcher._scaled(vectors), ids, data.cameras, **sets)
         return matcher
 
@@ -198,5 +201,8 @@ class Matcher:
         known = getattr(self.learner, "class_embeddings_", None)
         if known is None or len(known := known[~self._is_enrolled()]) < 2:
             return 0
-        distances, _ = search(self.learner.pool(rows, labels), known, 2)
-        return int(np.bincount(encode(labels))[distances[:, 0] < 1e-8 * distances[:, 1]].sum())
+        codes, means = encode(labels), self.learner.pool(rows, labels)
+        counts, distances = np.bincount(codes), search(means, known, 2)[0]
+        # Fresh samples' mean would be off by about their variance over their count.
+        by_chance = np.bincount(codes, squared_norms(rows - means[codes])) / counts**2
+        return int(counts[distances[:, 0] < 1e-5 * by_chance + 1e-10 * distances[:, 1]].sum())

@@ -125,7 +125,7 @@ CASES = {
     "prdc_direction": [
         Case([(*TRIPLETS, U, np.eye(1, 4))], lambda f, *arguments: optimum(f(*arguments)))
     ],
-    "prdc_distance": [Case([(U, V, ROWS)])],
+    "prdc_distance": [Case([(U, V, ROWS)]), Case([(U, U, EYE)], lambda f, x, z, _: f(x, z, EYE))],
     "prdc_margins": [Case([(U, *TRIPLETS)])],
     "prdc_objective": [Case([(U, *TRIPLETS)])],
     "precision_objective": [chen()],
@@ -278,3 +278,13 @@ def test_gradients_in_float32():
 
     for function in (core.closed_form, solved):
         assert_allclose(jacrev(function, 3)(*arguments), exact, atol=1e-3)
+
+
+def test_a_wide_spectrum_in_float32_has_no_kink_and_keeps_its_small_values():
+    eye = np.eye(3, dtype=np.float32)
+    slope = jax.grad(
+        lambda lam: core.closed_form(eye * np.float32([4e6, 0, 0]), eye, lam, 1.0)[2, 2]
+    )
+    assert slope(np.float32(2)) == pytest.approx(1 / 3, rel=1e-3)
+    values = core.discriminant_directions(eye, eye * np.float32([1e3, 1.4, 1]))[0]
+    assert_allclose(values, [1e6, 1.96, 1], rtol=1e-5)

@@ -45,7 +45,7 @@ def test_columns_are_matched_by_name_along_every_route(model):
     assert_array_equal(kljax.classify(model, numbered).ids.astype(int), y)
     frame = pl.DataFrame(COLUMNS)
     assert_array_equal(kljax.search(frame[:, ::-1], frame, 1)[1][:, 0], range(24))
-    with pytest.raises(InputError, match="lacks the column 'length'. It has a, b, c"):
+    with pytest.raises(InputError, match=r"lacks the column 'length'. It has a, b, c"):
         kljax.classify(model, table("e.csv", dict(zip("abc", X.T, strict=True))))
     with pytest.raises(InputError, match="lacks the column 'mass'"):
         kljax.classify(model, table("c.csv", {"length": y, "width": y, "weight": y}))

@@ -38,7 +38,7 @@ def frames(X, y, count=4, jitter=1e-3):
 @given(
     st.sampled_from([20, 700]),
     st.integers(2, 9),
-    st.sampled_from([0, 1e-4, 0.05]),
+    st.sampled_from([0, 1e-4, 0.1]),
     st.integers(0, 99),
 )
 def test_copies_are_found_in_any_order_unit_and_place(width, each, jitter, seed):
@@ -55,6 +55,25 @@ def test_classes_of_one_sighting_each_and_very_large_classes():
         assert_array_equal(sightings(X, y), np.arange(len(y)) // 4)
 
 
+@pytest.mark.parametrize(
+    ("counts", "jitter"), [([100, 1, 1, 1], 0.01), ([7, 2, 2], 0.1), ([5], 0.1)]
+)
+def test_sightings_of_uneven_length(counts, jitter):
+    X, y = population(10, 3)
+    more = population(10, len(counts), seed=1)
+    lengths = np.r_[np.full(30, 4), np.tile(counts, 10)]
+    rows, classes = frames(np.r_[X, more[0] + 1], np.r_[y, more[1] + 10], lengths, jitter)
+    assert_array_equal(sightings(rows, classes), np.repeat(np.arange(len(lengths)), lengths))
+
+
+def test_lmnn_takes_no_target_from_a_rows_own_sighting():
+    X, y, _ = identities(40, 3, 4, noise=0.15)
+    X = np.c_[X, 2 * np.random.default_rng(1).normal(size=(120, 4))]
+    for jitter, sets in ((0, None), (0.5, np.arange(360) // 4)):
+        model = kljax.LMNN().fit(*frames(X[:90], y[:90], jitter=jitter), sets=sets)
+        assert kljax.retrieval_scorer(model, X[90:], y[90:]) > 0.7
+
+
 def test_independent_samples_are_not_taken_for_copies():
     rng, digits, y = np.random.default_rng(0), kljax.load_digits(), np.arange(400) % 2
     corners = rng.choice([-1, 1], (400, 1)) * np.c_[np.ones(400), 2 * y - 1]
@@ -65,8 +84,17 @@ def test_independent_samples_are_not_taken_for_copies():
         (corners + 0.2 * rng.normal(size=(400, 2)), y),
         (np.float32(rng.random((400, 20_000)) < 1e-3), y),
     ]
+    X, five = population(5, 80, 20, noise=1)
+    apart, _ = population(5, 80, 20, noise=0.1)
+    cases += [
+        (np.exp(2 * X), five),
+        (np.where(five[:, None] == 0, apart / 2, X), five),
+        (np.float32(X[:, :6] > 0), five),
+        (apart, np.where(rng.random(400) < 0.05, (five + 1) % 5, five)),
+        population(30, 10, 10, noise=0.01),
+    ]
     for X, classes in cases:
-        assert len(set(sightings(X, classes))) > 0.8 * len(X)
+        assert len(set(sightings(X, classes))) > 0.9 * len(X)
 
 
 @pytest.mark.parametrize("protocol", ["closed-set", "disjoint"])
