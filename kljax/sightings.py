@@ -5,11 +5,12 @@ copies are classmates that are far closer to each other than to anything else, a
 re-saved files are. Benchmarks, automatic settings, thresholds and scores all use this one rule.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from hashlib import blake2b
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from kljax.labels import encode
 from kljax.runtime.blocks import row_blocks, slices
@@ -46,13 +47,18 @@ def first_rows(groups: np.ndarray) -> np.ndarray:
     return np.unique(groups, return_index=True)[1]
 
 
-def fingerprints(rows: np.ndarray) -> np.ndarray:
-    """A number for each row that tells it from others, whichever float type it was saved in."""
-    digests = (
-        blake2b((np.ascontiguousarray(row, np.float32) + 0).data, digest_size=8).digest()
-        for row in rows
-    )
-    return np.frombuffer(b"".join(digests), np.int64)
+def fingerprints(rows: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """A number for each row that tells it from others, at the precision of `dtype`."""
+    with np.errstate(over="ignore"):
+        exact = (np.ascontiguousarray(row, dtype) + 0 for row in rows)  # Adding makes −0 into 0.
+        digests = b"".join(blake2b(row.data, digest_size=8).digest() for row in exact)
+    return np.frombuffer(digests, np.int64)
+
+
+def classes_sharing(prints: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For each row, how many classes have one just like it. Many mean that rows recur by chance."""
+    codes = encode(prints)
+    return np.bincount(codes[first_rows(codes * len(codes) + classes)])[codes]
 
 
 def _links_to_first(groups: np.ndarray) -> np.ndarray:
@@ -74,24 +80,25 @@ def _near_pairs(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
     if np.bincount(classes).max(initial=0) < 2:
         return none
     rng = np.random.default_rng(0)
-    points = _narrowed(rows, rng)
-    scales, dimension = _scales_and_dimension(points, classes, rng)
-    points = (points - points[0].astype(float)) * scales
-    landmarks = rng.permutation(len(rows))[:LANDMARKS]
-    strangers = np.concatenate(
-        [
-            _distances(points[block], points[landmarks]).min(
-                axis=1, initial=np.inf, where=classes[block, None] != classes[landmarks]
-            )
-            for block in slices(len(rows), 4096)
-        ]
-    )
+    narrow = _narrowed(rows, rng)
+    scales, dimension = _scales_and_dimension(narrow, classes, rng)
+
+    def points(chosen: np.ndarray | slice) -> np.ndarray:
+        return (narrow[chosen] - narrow[0].astype(float)) * scales
+
+    # Each row's distance to another class, and its place along a random line.
+    landmarks, line = rng.permutation(len(rows))[:LANDMARKS], rng.normal(size=len(scales))
+    strangers, places = np.empty((2, len(rows)))
+    for block in slices(len(rows), 1024):
+        own, apart = points(block), classes[block, None] != classes[landmarks]
+        strangers[block] = _distances(own, points(landmarks)).min(1, initial=np.inf, where=apart)
+        places[block] = own @ line
     if np.count_nonzero(strangers == 0) > max(len(rows) / 20, 20):
         return none  # Rows recur across classes, as counts and flags do, so they recur by chance.
 
     # In few dimensions, independent samples also come close by chance.
     loosest = min(PART_OF_A_CLASS, CHANCE ** (1 / dimension))
-    order = np.lexsort((points @ rng.normal(size=len(scales)), classes))
+    order = np.lexsort((places, classes))
     neighbourhoods = partial(_neighbourhoods, points, classes, order, loosest * strangers)
     radii = np.full(len(rows), -1.0)
     for own, _, distances in neighbourhoods():
@@ -109,7 +116,10 @@ def _near_pairs(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _neighbourhoods(
-    points: np.ndarray, classes: np.ndarray, order: np.ndarray, limits: np.ndarray
+    points: Callable[[np.ndarray], np.ndarray],
+    classes: np.ndarray,
+    order: np.ndarray,
+    limits: np.ndarray,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """In tiles: the rows with a classmate within their limit, some rows, and the distances to
     those that are classmates.
@@ -121,7 +131,7 @@ def _neighbourhoods(
         start = max(np.searchsorted(ordered, ordered[tile.start]), tile.start - window)
         stop = min(np.searchsorted(ordered, ordered[tile.stop - 1], "right"), tile.stop + window)
         own, members = order[tile], order[start:stop]
-        distances = _distances(points[own], points[members])
+        distances = _distances(points(own), points(members))
         distances[classes[own, None] != classes[members]] = np.nan
         if (near := np.count_nonzero(distances <= limits[own, None], axis=1) > 1).any():
             yield own[near], members, distances[near]

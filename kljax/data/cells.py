@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from statistics import median_high
 
 from kljax.data.images import has_image_suffix
 from kljax.data.roles import Expected, spelling, usual_role
@@ -27,10 +28,8 @@ def first_of_table(rows: list[Row]) -> int:
     ]
     usual = Counter(reversed(shapes[len(rows) // 2 :])).most_common(1)[0][0]
     filled = [sum(map(bool, row)) for row in rows]
-    least = min(
-        width := sorted(filled[len(rows) // 2 :])[(len(rows) - len(rows) // 2) // 2],
-        max(width / 2, 2),
-    )
+    width = median_high(filled[len(rows) // 2 :])
+    least = min(width, max(width / 2, 2))  # A title fills far fewer cells.
     full = [n for n in range(len(rows)) if filled[n] >= least]
     named = [n for n in full if not shapes[n] and any(map(usual_role, rows[n]))]
     if named and usual:  # A row of groups' names may stand just above the header.

@@ -13,7 +13,7 @@ from kljax.data.dataset import PARTS_FOR, Dataset
 from kljax.errors import InputError
 from kljax.labels import encode, places_within
 from kljax.runtime.files import PathLike, write_text
-from kljax.sightings import fingerprints, first_rows
+from kljax.sightings import classes_sharing, fingerprints, first_rows
 
 ROLES = tuple(PARTS_FOR)
 PROTOCOLS = ("official", "disjoint", "closed-set")
@@ -74,8 +74,10 @@ class Splitter:
         return appearance(self.data)
 
     @cached_property
-    def _fingerprints(self) -> np.ndarray:
-        return fingerprints(self._appearance)
+    def _twins(self) -> np.ndarray:
+        """Equal for samples that are exactly alike, unless that is common enough to be chance."""
+        prints = fingerprints(self._appearance, self._appearance.dtype)
+        return np.where(classes_sharing(prints, self.classes) > 2, np.arange(len(prints)), prints)
 
     def separated(self, split: Split) -> Split:
         """Without the training samples that share a sighting with a test sample, or that are a
@@ -83,7 +85,7 @@ class Splitter:
         test = np.append(split.query, split.gallery)
         leaks = np.isin(self.sightings[split.train], self.sightings[test])
         if len(unseen := test[~np.isin(self.classes[test], self.classes[split.train])]):
-            leaks |= np.isin(self._fingerprints[split.train], self._fingerprints[unseen])
+            leaks |= np.isin(self._twins[split.train], self._twins[unseen])
         if leaks.all():
             raise InputError(
                 f"Every training sample of {self.data.name} is a copy of a test sample, or is in "

@@ -150,9 +150,8 @@ class Matcher:
         known = self.classes()
         classes = joined(known.data.labels, labels)
         codes = encode(as_text(classes.astype(str)))
-        if (
-            repeated := np.isin(codes, codes[-len(labels) :]) & (np.bincount(codes)[codes] > 1)
-        ).any():
+        repeated = np.isin(codes, codes[-len(labels) :]) & (np.bincount(codes)[codes] > 1)
+        if repeated.any():
             raise InputError(f"The model already has a class {str(classes[repeated.argmax()])!r}.")
         rows = self.embed(replace(data, sets=None)).rows
         learner, order = copy(self.learner), np.argsort(classes)
@@ -169,14 +168,6 @@ class Matcher:
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         return self.learner.predict(self._scaled(X))
-
-    def _is_enrolled(self) -> np.ndarray:
-        return (
-            np.zeros(len(self.learner.classes_), bool) if self.enrolled is None else self.enrolled
-        )
-
-    def _scaled(self, vectors: Any) -> np.ndarray:
-        return self.checked(vectors) if self.scales is None else self.checked(vectors) * self.scales
 
     def checked(self, vectors: Any) -> np.ndarray:
         """Rows with the model's features. A data frame's columns are taken by name."""
@@ -195,6 +186,14 @@ class Matcher:
                 f"The model takes {length} features for each sample, but the data has {shape[-1]}."
             )
         return vectors
+
+    def _is_enrolled(self) -> np.ndarray:
+        return (
+            np.zeros(len(self.learner.classes_), bool) if self.enrolled is None else self.enrolled
+        )
+
+    def _scaled(self, vectors: Any) -> np.ndarray:
+        return self.checked(vectors) if self.scales is None else self.checked(vectors) * self.scales
 
     def _in_whole_training_classes(self, rows: np.ndarray, labels: np.ndarray) -> int:
         """Without fingerprints, a class's training samples still show by having its very mean."""

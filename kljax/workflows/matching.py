@@ -8,11 +8,12 @@ import numpy as np
 
 from kljax.data.dataset import Dataset
 from kljax.data.loading import Data, Roles, load_data, read, read_together
+from kljax.labels import encode
 from kljax.learners.base import MetricLearner
 from kljax.retrieval.scoring import distance_blocks
 from kljax.retrieval.search import check_count, search, smallest
 from kljax.runtime.files import PathLike, check_writable, editing, is_same_file
-from kljax.sightings import fingerprints
+from kljax.sightings import classes_sharing, fingerprints
 from kljax.workflows.calibration import calibrated, check_calibration
 from kljax.workflows.extraction import Size, extractor_for, vectors_of
 from kljax.workflows.matcher import Embedded, Matcher
@@ -61,7 +62,8 @@ def fit(
     extractor = extractor_for(data, features, size)
     data = replace(data, features=(vectors := vectors_of(data, extractor)))
     matcher = Matcher.fitted(learner, data, extractor)
-    matcher.training = np.unique(fingerprints(vectors))
+    prints = fingerprints(vectors)
+    matcher.training = np.unique(prints[classes_sharing(prints, encode(data.labels)) == 1])
     if false_accept is not None:
         matcher = calibrated(matcher, data, false_accept)
     if output is not None:

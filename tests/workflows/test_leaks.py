@@ -128,6 +128,12 @@ def test_a_given_split_loses_the_training_samples_that_leak():
     assert "2 training samples were left out" in kljax.benchmark(data, "euclidean").describe()
 
 
+def test_rows_that_are_alike_by_chance_or_by_rounding_are_not_leaks():
+    X, y = population(20, 10, 3)
+    for rows in (np.float32(X > 0), X + 1e9):
+        assert len(kljax.make_splits(table(rows, y), "disjoint")[0].train) == 100
+
+
 def test_splits_that_claim_to_be_disjoint_must_be(tmp_path):
     trials = [{"train": [0, 1, 4, 5], "query": [2], "gallery": [3, 6]}]
     (tmp_path / "s.json").write_text(json.dumps({"protocol": "disjoint", "trials": trials}))
