@@ -88,10 +88,10 @@ def _near_pairs(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
     # Each row's distance to another class, and its place along a random line.
     landmarks, line = rng.permutation(len(rows))[:LANDMARKS], rng.normal(size=len(scales))
-    strangers, places = np.empty((2, len(rows)))
+    beacons, (strangers, places) = points(landmarks), np.empty((2, len(rows)))
     for block in slices(len(rows), 1024):
         own, apart = points(block), classes[block, None] != classes[landmarks]
-        strangers[block] = _distances(own, points(landmarks)).min(1, initial=np.inf, where=apart)
+        strangers[block] = _roots(np.where(apart, _squares(own, beacons), np.inf).min(axis=1))
         places[block] = own @ line
     if np.count_nonzero(strangers == 0) > max(len(rows) / 20, 20):
         return none  # Rows recur across classes, as counts and flags do, so they recur by chance.
@@ -131,10 +131,11 @@ def _neighbourhoods(
         start = max(np.searchsorted(ordered, ordered[tile.start]), tile.start - window)
         stop = min(np.searchsorted(ordered, ordered[tile.stop - 1], "right"), tile.stop + window)
         own, members = order[tile], order[start:stop]
-        distances = _distances(points(own), points(members))
-        distances[classes[own, None] != classes[members]] = np.nan
-        if (near := np.count_nonzero(distances <= limits[own, None], axis=1) > 1).any():
-            yield own[near], members, distances[near]
+        nearby = points(members)
+        squares = _squares(nearby[tile.start - start : tile.stop - start], nearby)
+        if (near := np.count_nonzero(squares <= limits[own, None] ** 2, axis=1) > 1).any():
+            classmates = classes[own[near], None] == classes[members]
+            yield own[near], members, np.where(classmates, _roots(squares[near]), np.nan)
 
 
 def _radii(distances: np.ndarray, strangers: np.ndarray, loosest: float) -> np.ndarray:
@@ -150,11 +151,17 @@ def _radii(distances: np.ndarray, strangers: np.ndarray, loosest: float) -> np.n
     return rising.max(axis=1, initial=-1, where=rising <= shares * np.nan_to_num(beyond, posinf=0))
 
 
-def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Exactly zero between equal rows."""
-    sizes = np.vecdot(a, a)[:, None] + np.vecdot(b, b)
-    squares = sizes - 2 * a @ b.T
-    return np.sqrt(squares, out=np.zeros_like(squares), where=squares > 1e-14 * sizes)
+def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Squared distances, less their rounding error, so that equal rows give zero or below."""
+    left, right = ((1 - 1e-14) * np.vecdot(rows, rows) for rows in (a, b))
+    return (
+        np.column_stack([-2 * a, left, np.ones(len(a))])
+        @ np.column_stack([b, np.ones(len(b)), right]).T
+    )
+
+
+def _roots(squares: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(squares, 0))
 
 
 def _narrowed(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

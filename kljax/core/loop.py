@@ -93,15 +93,26 @@ def run_solver(solver: Solver, max_iterations: int) -> Solution:
     return _with_derivatives(solver, run) if _is_traced(solver) else _answer(solver, run)
 
 
-def unroll(solver: Solver, max_iterations: int) -> Solution:
-    """Run a solver whose answer is defined by its steps, so that autodiff follows them."""
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def run_by_steps(solver: Solver, max_iterations: int) -> Solution:
+    """Run a solver whose answer is defined by its steps, so that its derivatives follow them."""
+    return _answer(solver, _advance(solver, _start(solver, max_iterations), max_iterations))
 
-    @jax.checkpoint
-    def maybe_step(run: Solution, _: None) -> tuple[Solution, None]:
-        return cond(run.status == Status.RUNNING, partial(_step, solver), lambda r: r, run), None
 
-    run = jax.lax.scan(maybe_step, _start(solver, max_iterations), length=max_iterations)[0]
-    return _answer(solver, _out_of_steps(run))
+@run_by_steps.defjvp
+def _(max_iterations: int, primals: tuple, tangents: tuple) -> tuple:
+    def with_fixed_length(solver: Solver) -> Solution:
+        """Slower, but reverse mode cannot follow a loop of unknown length."""
+
+        @jax.checkpoint
+        def maybe_step(run: Solution, _: None) -> tuple[Solution, None]:
+            running = run.status == Status.RUNNING
+            return cond(running, partial(_step, solver), lambda run: run, run), None
+
+        run = jax.lax.scan(maybe_step, _start(solver, max_iterations), length=max_iterations)[0]
+        return _answer(solver, _out_of_steps(run))
+
+    return jax.jvp(exact_jit(with_fixed_length), primals, tangents)
 
 
 def converged_if(condition: Array) -> Array:

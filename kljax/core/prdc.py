@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from kljax.core.linalg import Scalar, Vector, exact_jit
-from kljax.core.loop import Progress, Solution, Solver, Status, unroll
+from kljax.core.linalg import Scalar, Vector, exact, exact_jit
+from kljax.core.loop import Progress, Solution, Solver, Status, run_by_steps
 
 Directions = Float[Array, "k d"]
 Near = Float[Array, "pairs d"]  # |anchor − positive|
@@ -21,10 +21,23 @@ FIRST_STEP, SMALLEST_STEP, STEPS, SMALLEST_GAIN = 0.1, 1e-10, 100, 1e-3
 @exact_jit
 def prdc_distance(x: Vector, z: Vector, directions: Directions) -> Scalar:
     """‖W |x − z|‖², for one pair."""
-    difference = x - z
-    # Where two features tie, the cross terms count as flat, and the square keeps its curvature.
-    tied = jnp.square(directions).sum(axis=0) @ jnp.where(difference == 0, difference**2, 0)
-    return jnp.square(directions @ (jnp.sign(difference) * difference)).sum() + tied
+    return _weighted_length(x - z, directions)
+
+
+@jax.custom_jvp
+def _weighted_length(difference: Vector, directions: Directions) -> Scalar:
+    return jnp.square(directions @ jnp.abs(difference)).sum()
+
+
+@_weighted_length.defjvp
+@exact
+def _(primals: tuple, tangents: tuple) -> tuple:
+    def at_ties(difference: Vector, directions: Directions) -> Scalar:
+        """Where two features tie, the cross terms are flat, and the square keeps its curvature."""
+        tied = jnp.square(directions).sum(axis=0) @ jnp.where(difference == 0, difference**2, 0)
+        return jnp.square(directions @ (jnp.sign(difference) * difference)).sum() + tied
+
+    return jax.jvp(at_ties, primals, tangents)
 
 
 @exact_jit
@@ -49,7 +62,7 @@ def prdc_direction(
     PRDC stops early by design, once a step gains a thousandth of the loss or less. So the status
     is usually `STALLED`, and the derivatives are those of the steps that were taken.
     """
-    return unroll(_HalvingSteps(near, far, earlier, start, taken), STEPS)
+    return run_by_steps(_HalvingSteps(near, far, earlier, start, taken), STEPS)
 
 
 class _HalvingSteps(Solver):
@@ -85,7 +98,7 @@ class _HalvingSteps(Solver):
         stuck = length < SMALLEST_STEP
         new_loss = jnp.where(stuck, loss, loss_at(length))
         status = jnp.select(
-            [~jnp.isfinite(gradient).all(), loss - new_loss < SMALLEST_GAIN * loss],
+            [~jnp.isfinite(gradient).all(), loss - new_loss <= SMALLEST_GAIN * loss],
             [Status.GRADIENT_NOT_FINITE, Status.STALLED],
             Status.RUNNING,
         )
