@@ -191,7 +191,7 @@ def races(study: Study) -> None:
                 race.peer_name,
                 f"{ours['warm']:.3f} ({ours['cold']:.2f})",
                 f"{theirs['warm']:.2f}",
-                f"{ratio:.3g}×",
+                f"{float(f'{ratio:.3g}'):,g}×",
                 f"{race.target:.3g}×" + ", **missed**" * bool(ratio < race.target),
                 f"{ours['peak'] / 1e9:.1f} / {theirs['peak'] / 1e9:.1f}",
                 "" if gap is None else f"{gap:.0e}",
