@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array
 
 from kljax.core.linalg import Scalar
-from kljax.core.loop import Status, choose
+from kljax.core.loop import Status
 
 Loss = Callable[[Array], Scalar]
 Optimizer: TypeAlias = optax.GradientTransformation
@@ -53,4 +53,4 @@ def next_point(loss: Loss, point: Point, optimizer: Optimizer) -> tuple[Point, A
     # Near a minimum, the gradient still shows progress that rounding hides in the loss.
     level = new.loss <= point.loss + 4 * jnp.finfo(new.loss.dtype).eps * jnp.abs(point.loss)
     stalled = (new.loss >= point.loss) & ~(level & (new.slope < point.slope / 1.1))
-    return choose(stalled, point, new), stalled
+    return optax.tree.where(stalled, point, new), stalled

@@ -7,7 +7,15 @@ from jaxtyping import Array, Float, Int
 
 from kljax.core.descent import Optimizer, Point, first_point, next_point
 from kljax.core.linalg import Number, Rows, Scalar, exact_jit
-from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, run_solver
+from kljax.core.loop import (
+    Progress,
+    Solution,
+    Solver,
+    Status,
+    converged_if,
+    has_levelled,
+    run_solver,
+)
 
 Components = Float[Array, "k d"]
 
@@ -69,11 +77,13 @@ class _HingeDescent(Solver):
     def review(self, run: Solution) -> Solution:
         """L-BFGS also stops on a kink that still slopes. If so, go on from a lower point."""
         point = run.value
-        levelled = (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
+        levelled = has_levelled(run)
         lower = self._lowest_nearby(point)
         resume = levelled & (point.loss - lower.loss > self.tolerance * lower.loss)
         status = jnp.select([resume, levelled], [Status.RUNNING, Status.CONVERGED], run.status)
-        return run._replace(value=choose(resume, lower, point), status=status.astype(jnp.int32))
+        return run._replace(
+            value=optax.tree.where(resume, lower, point), status=status.astype(jnp.int32)
+        )
 
     def _lowest_nearby(self, point: Point) -> Point:
         """Probe along the shortest mix of the gradients so far, which follows a kink (Wolfe)."""
@@ -85,7 +95,10 @@ class _HingeDescent(Solver):
             trial = first_point(self._loss, moved, _short_lbfgs())
             apart = mix - trial.gradient
             share = jnp.nan_to_num(jnp.vdot(mix, apart) / jnp.vdot(apart, apart)).clip(0, 1)
-            return (choose(trial.loss < best.loss, trial, best), mix - share * apart), None
+            return (
+                optax.tree.where(trial.loss < best.loss, trial, best),
+                mix - share * apart,
+            ), None
 
         lengths = jnp.geomspace(1e-4, 1e-1, 16, dtype=size.dtype)
         return jax.lax.scan(probe, (point, point.gradient), lengths)[0][0]

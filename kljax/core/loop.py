@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax.lax import cond, stop_gradient, while_loop
 from jaxtyping import Array, Bool, Float, Int
 
@@ -119,9 +120,9 @@ def converged_if(condition: Array) -> Array:
     return jnp.where(condition, Status.CONVERGED, Status.RUNNING)
 
 
-def choose(condition: Array, chosen: Any, other: Any) -> Any:
-    """`jnp.where` for pytrees."""
-    return jax.tree.map(partial(jnp.where, condition), chosen, other)
+def has_levelled(run: Solution) -> Array:
+    """Whether the steps stopped for want of gain, which a review may overrule."""
+    return (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
 
 
 def _is_traced(tree: Any) -> bool:
@@ -143,7 +144,7 @@ def _step(solver: Solver, run: Solution) -> Solution:
     usable = jnp.isfinite(objective)
     failure = jnp.where(objective == -jnp.inf, Status.COLLAPSED, Status.DIVERGED)
     return Solution(
-        choose(usable, state, run.value),
+        optax.tree.where(usable, state, run.value),
         jnp.where(usable, status, failure).astype(jnp.int32),
         run.iterations + usable.astype(jnp.int32),
         run.history.at[run.iterations + 1].set(jnp.where(usable, objective, jnp.nan)),

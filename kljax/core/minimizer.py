@@ -16,7 +16,15 @@ from jaxtyping import Array
 from kljax.core.derivatives import Map, as_root, conjugate_gradients, generic_like
 from kljax.core.descent import Optimizer, Point, first_point, next_point
 from kljax.core.linalg import Matrix, Number, Scalar, identity_like, symmetric
-from kljax.core.loop import Progress, Solution, Solver, Status, choose, converged_if, run_solver
+from kljax.core.loop import (
+    Progress,
+    Solution,
+    Solver,
+    Status,
+    converged_if,
+    has_levelled,
+    run_solver,
+)
 
 Objective = Callable[..., Scalar]
 
@@ -94,7 +102,7 @@ class _Minimizer(Solver):
 
     def review(self, run: Solution) -> Solution:
         state, point = run.value, run.value.point
-        levelled = (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
+        levelled = has_levelled(run)
         newton = self._newton_step(state.factor)
         way_left = jnp.abs(newton).max()
         # A collapse can outrun the test in `step`, by overflowing.
@@ -115,7 +123,9 @@ class _Minimizer(Solver):
             Status.STALLED: levelled | overshot,
         }
         status = jnp.select([*verdicts.values()], [*verdicts], run.status).astype(jnp.int32)
-        return run._replace(value=choose(status == Status.RUNNING, restart, state), status=status)
+        return run._replace(
+            value=optax.tree.where(status == Status.RUNNING, restart, state), status=status
+        )
 
     def answer(self, state: _Round) -> Matrix:
         matrix = state.factor @ state.factor.T

@@ -21,6 +21,7 @@ from kljax.data.roles import (
     listed,
     part_named,
     plain,
+    strongest,
     the_one,
     usual_role,
 )
@@ -100,8 +101,7 @@ def _read_part(
     """The samples of one part, and the array that served for each role."""
 
     def best(ranks: dict[str, int]) -> dict[str, np.ndarray]:
-        tied = [name for name in ranks if ranks[name] == min(ranks.values())]
-        return {name: _readable(arrays[name], name, path) for name in tied}
+        return {name: _readable(arrays[name], name, path) for name in strongest(ranks)}
 
     if len(choices := best(claims["feature"])) > 1:
         raise ambiguous("feature", list(choices), path)

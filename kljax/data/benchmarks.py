@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kljax.data.dataset import JUNK, Dataset
+from kljax.data.dataset import JUNK, ROLES, Dataset
 from kljax.data.folders import MARKET_NAME
 from kljax.data.images import image_files, is_clutter
 from kljax.errors import InputError
 
-PARTS = ("train", "query", "gallery")
 MARKET_FOLDERS = ("bounding_box_train", "query", "bounding_box_test")
 # Users lay out their own images as these sets do, so a set is named only if it has its first image.
 FIRST_IMAGES = {
@@ -120,7 +119,7 @@ def _market_or_duke(folder: Path) -> Dataset:
     parts = [image_files(folder / name) for name in MARKET_FOLDERS]
     paths = [path for part in parts for path in part]
     data = _numbered(_name_of(folder), folder, paths, MARKET_NAME)
-    data = replace(data, split=np.repeat(PARTS, [len(part) for part in parts]))
+    data = replace(data, split=np.repeat(ROLES, [len(part) for part in parts]))
     # Person 0, a distractor, stays: no query has that id.
     return data[data.labels != JUNK]
 
@@ -150,7 +149,7 @@ def _msmt17(folder: Path) -> Dataset:
     second = (folder / "mask_train_v2").is_dir()
     train, test = ("mask_train_v2", "mask_test_v2") if second else ("train", "test")
     paths, ids, split = [], [], []
-    for role, subfolder in zip(PARTS, (train, test, test), strict=True):
+    for role, subfolder in zip(ROLES, (train, test, test), strict=True):
         listing = folder / f"list_{role}.txt"
         for line in filter(str.strip, listing.read_text(encoding="utf-8-sig").splitlines()):
             if not (match := re.fullmatch(r"\s*(\S+)\s+(\d+)\s*", line)):

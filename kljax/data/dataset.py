@@ -14,6 +14,7 @@ PARTS_FOR = {
     "query": ("query", "test", "val"),
     "gallery": ("gallery", "test"),
 }
+ROLES = tuple(PARTS_FOR)
 JUNK = -1  # The id of boxes that re-identification sets leave out of every ranking.
 
 
@@ -80,7 +81,9 @@ class Dataset:
         if self.split is None:
             return self
         rows = self.rows_for(role)
-        if not len(rows := self.rows_for("train") if role == "gallery" and not len(rows) else rows):
+        if role == "gallery" and not len(rows):
+            rows = self.rows_for("train")
+        if not len(rows):
             raise InputError(f"{self.name} has a `split`, but no row of it is {role!r}.")
         return self[rows]
 

@@ -9,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from kljax.data.copies import appearance, sightings_of
-from kljax.data.dataset import PARTS_FOR, Dataset
+from kljax.data.dataset import ROLES, Dataset
 from kljax.errors import InputError
 from kljax.labels import encode, places_within
 from kljax.runtime.files import PathLike, write_text
 from kljax.sightings import classes_sharing, fingerprints, first_rows
 
-ROLES = tuple(PARTS_FOR)
 PROTOCOLS = ("official", "disjoint", "closed-set")
 
 

@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
 from kljax.errors import InputError
+
+Claimant = TypeVar("Claimant")
 
 ROLES = ("id", "camera", "split", "set", "path", "name", "feature", "ignore")
 # Names are compared in lower case, without spaces or punctuation. An earlier row outranks a later.
@@ -121,6 +124,12 @@ def checked_labels(values: np.ndarray, role: str, place: Callable[[int], str]) -
         f"is missing ({labels[row]}). If that is a name, change it" if labels[row] else "is empty"
     )
     raise InputError(f"{place(row)}: the {role} {fault}.")
+
+
+def strongest(ranks: Mapping[Claimant, int]) -> list[Claimant]:
+    """Those that share the best rank."""
+    best = min(ranks.values())
+    return [claimant for claimant, rank in ranks.items() if rank == best]
 
 
 def the_one(role: str, choices: Mapping[str, np.ndarray], source: object) -> str:

@@ -18,6 +18,7 @@ from kljax.data.roles import (
     checked_labels,
     listed,
     plain,
+    strongest,
     the_one,
 )
 from kljax.data.sheets import Sheet, read_sheet
@@ -62,7 +63,7 @@ def read_table(path: Path, expected: Expected) -> Dataset:
 
 
 def _best(sheet: Sheet, role: str, ranks: dict[int, int]) -> int:
-    tied = {sheet.headings[n]: n for n, rank in ranks.items() if rank == min(ranks.values())}
+    tied = {sheet.headings[n]: n for n in strongest(ranks)}
     if len(tied) > 1 and role == "path":
         raise ambiguous(role, list(tied), sheet.path)
     return tied[the_one(role, {name: sheet.text(n) for name, n in tied.items()}, sheet.path)]

@@ -139,7 +139,7 @@ class Matcher:
         means, labels = self.learner._class_embeddings(), self.learner.classes_
         if train is None:
             return Embedded(Dataset("The classes", labels.astype(str), labels), means)
-        firsts = train[np.unique(train.labels, return_index=True)[1]]
+        firsts = train[first_rows(train.labels)]
         return Embedded(replace(firsts, names=labels.astype(str), cameras=None), means)
 
     def with_classes(self, data: Dataset) -> "Matcher":
