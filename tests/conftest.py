@@ -10,13 +10,6 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    folder = tmp_path_factory.mktemp("cache")
-    monkeypatch.setenv("KLJAX_CACHE", str(folder))
-    return folder
-
-
 @pytest.fixture(scope="session")
 def real_data():
     """A function from a data set's folder name to its path. It skips the test if that is absent."""

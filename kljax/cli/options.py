@@ -10,7 +10,8 @@ from kljax.errors import InputError
 
 METHOD_HELP = (
     "kl-discriminant (the default), kl, balanced-kissme, kissme, mahalanobis, euclidean, xqda, "
-    "itml, lmnn or prdc, with any settings after a colon."
+    "itml, lmnn or prdc, or package.module:Class for a learner of your own. "
+    "Any settings follow after a colon."
 )
 METHOD_FORM = "NAME[:key=value,...]"
 

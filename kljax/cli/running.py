@@ -86,9 +86,13 @@ class _Notes(logging.Handler):
             print(f"kljax: {printable(self.waiting.pop(0))}", file=sys.stderr)
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    if "persistent compilation cache" in str(message):
-        # An interrupt or a full disk can cut an entry short. JAX then compiles anew, but keeps it.
+def _show_warning(
+    message: Warning | str, category: type, filename: str, *_: Any, **__: Any
+) -> None:
+    # JAX's compiler warns only about its cache, and in no category of its own.
+    if filename == getattr(sys.modules.get("jax._src.compiler"), "__file__", None):
+        # An interrupt or a full disk can cut an entry short. JAX then compiles anew, but keeps
+        # the entry, and would warn at every run.
         shutil.rmtree(_compiled_folder(), ignore_errors=True)
     else:
         print(f"kljax: {printable(message)}", file=sys.stderr)

@@ -185,11 +185,14 @@ def _with_settings(data: Dataset, arrays: Arrays, path: Path) -> Dataset:
         data = replace(data, columns=tuple(map(str, columns.ravel())))
     if made is None:
         return data
-    try:
-        features, size, *stretches = json.loads(str(made))
-    except (ValueError, TypeError):
-        raise InputError(f"{path} is damaged: `extracted_as` is not as kljax writes it.") from None
-    return replace(data, extracted_as=(features, tuple(size), any(stretches)))
+    with suppress(ValueError, TypeError):
+        settings = json.loads(str(made))
+        if isinstance(settings, list):  # As kljax 0.1.0 wrote them.
+            settings = dict(zip(("features", "size", "stretch"), settings, strict=False))
+        names = [settings[key] for key in ("features", "function") if key in settings]
+        if [type(name) for name in names] == [str] and "size" in settings:
+            return replace(data, extracted_as=settings)
+    raise InputError(f"{path} is damaged: `extracted_as` is not as kljax writes it.")
 
 
 def _readable(array: np.ndarray | None, name: str, path: Path) -> np.ndarray:

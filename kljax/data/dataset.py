@@ -1,5 +1,6 @@
 """Samples and what is known about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -32,10 +33,11 @@ class Dataset:
     images: np.ndarray | None = None  # uint8 RGB, for a set that has no files.
     features: np.ndarray | None = None
     columns: tuple[str, ...] | None = None  # The features' names, from a table that has them.
-    extracted_as: tuple | None = None  # The `Extractor`'s settings, if kljax made the features.
+    extracted_as: dict[str, Any] | None = None  # The description of the features' `Extractor`.
     protocol: str = "closed-set"  # The default, when there is no split.
     origin: str = ""  # Which columns or folders gave what, and which were left out.
     sightings: np.ndarray | None = None  # Once known: equal for a set's samples and for copies.
+    feature_function: Callable | None = None  # The user's, if one made the features. Never saved.
 
     def __len__(self) -> int:
         return len(self.names)

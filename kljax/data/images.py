@@ -13,6 +13,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError, features
 
 from kljax.errors import InputError
 
+# The feature cache is keyed by this. Raise it whenever `read_image` gives other pixels for a file.
+READING_VERSION = 1
 MOST_PIXELS = 80_000_000
 FORMATS: tuple[str, ...] = ("JPEG", "PNG", "BMP", "PPM", "GIF", "TIFF", "WEBP")
 FORMATS += ("AVIF",) if features.check("avif") else ()

@@ -17,6 +17,7 @@ from kljax.data.folders import read_folder
 from kljax.data.images import image_files, is_image
 from kljax.data.roles import Expected, listed, plain, spelling
 from kljax.data.sources import find_source
+from kljax.data.tables import read_table
 from kljax.errors import InputError
 from kljax.labels import joined
 from kljax.runtime.files import PathLike
@@ -120,8 +121,6 @@ def _read_path(source: PathLike, expected: Expected, multiple_query: bool = Fals
     if path.suffix.lower() in (".npz", ".npy", ".mat"):
         return read_arrays(path, expected)
     if path.suffix.lower() in TABLES:
-        from kljax.data.tables import read_table  # Its CSV reader takes a while to import.
-
         return read_table(path, expected)
     if is_image(path):
         return Dataset(path.name, np.array([str(path)]), paths=np.array([path], object))
@@ -137,7 +136,8 @@ def _for_role(data: Dataset, role: str) -> Dataset:
 
 def _joined(parts: list[Dataset]) -> Dataset:
     def kind(part: Dataset) -> tuple:
-        return part.features is None or part.features.shape[1], (part.extracted_as or ())[:2]
+        made_as = {**(part.extracted_as or {}), "stretch": None}  # That changes only rare files.
+        return part.features is None or part.features.shape[1], made_as
 
     if not parts or any(kind(part) != kind(parts[0]) for part in parts):
         raise InputError("The queries must be all images, or all tables with the same features.")

@@ -10,7 +10,6 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
-from clevercsv import Detector
 
 from kljax.data.cells import first_of_table, is_header
 from kljax.data.images import has_image_suffix
@@ -141,7 +140,11 @@ def _separator(lines: list[str]) -> str:
     # Names hold spaces, so spaces separate only where tabs do not.
     marks = [mark for mark in SEPARATORS if mark != " " or not all("\t" in line for line in lines)]
     sample = "".join(line[:4000].rstrip("\n") + "\n" for line in lines)
-    dialect = Detector().detect(sample, marks, method="consistency") if sample else None
+    if not any(mark in sample for mark in marks if mark != ","):
+        return ","
+    from clevercsv import Detector  # It takes a while to import, and plain CSV does not need it.
+
+    dialect = Detector().detect(sample, marks, method="consistency")
     return (dialect and dialect.delimiter) or ","
 
 

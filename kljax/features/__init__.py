@@ -1,10 +1,5 @@
 """Images in, vectors out."""
 
-from kljax.features.extractor import Extractor
-from kljax.features.gabor_stripes import elf
-from kljax.features.gaussian_strips import gog
-from kljax.features.local_maxima import lomo, lomo_colour
-from kljax.features.textures import texture
-from kljax.features.thumbnails import pixels
+import lazy_loader
 
-__all__ = ["Extractor", "elf", "gog", "lomo", "lomo_colour", "pixels", "texture"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

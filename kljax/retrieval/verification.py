@@ -1,10 +1,10 @@
 """Same or not, and known or not: error rates as a threshold on the distance moves."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
 from kljax.errors import InputError
 
@@ -41,6 +41,7 @@ def verification_roc(right: ArrayLike, wrong: ArrayLike) -> ROC:
     right, wrong = np.sort(right, axis=None), np.sort(wrong, axis=None)
     if not len(right) or not len(wrong):
         raise InputError("An ROC needs distances of both matching pairs and other pairs.")
+    # scikit-learn's `roc_curve` refuses infinite distances, which mean "never accepted".
     thresholds = np.concatenate([[-np.inf], np.union1d(right, wrong)])
     shares = (np.searchsorted(pairs, thresholds, "right") / len(pairs) for pairs in (wrong, right))
     return ROC(thresholds, *shares)
@@ -93,5 +94,7 @@ def _low_quantile(record: np.ndarray, share: float) -> float:
     if share >= anchors[0]:
         return float(np.quantile(record, share))
     low, high = np.quantile(record, anchors)
-    beyond = (ndtri(anchors[0]) - ndtri(share)) / (ndtri(anchors[1]) - ndtri(anchors[0]))
+    # A tiny rate can round to 0, which has no normal quantile.
+    z, z_low, z_high = map(NormalDist().inv_cdf, (max(share, 1e-300), *anchors))
+    beyond = (z_low - z) / (z_high - z_low)
     return float(low * (low / high) ** beyond if low > 0 else low - (high - low) * beyond)

@@ -1,18 +1,34 @@
 """Progress bars on standard error. They are off unless a caller turns them on."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
-_display: ContextVar[Progress | None] = ContextVar("display", default=None)
+_display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Show bars for the long work inside this block, if standard error is a terminal."""
+    """Show progress bars for the long work inside a `with` block.
+
+    The bars go to standard error, and only if that is a terminal.
+
+    Example:
+        >>> import kljax
+        >>> with kljax.show_progress():
+        ...     digits = kljax.extract(kljax.load_digits())
+    """
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console  # It takes a while to import, and only a terminal needs it.
+    from rich.progress import MofNCompleteColumn, Progress
+
     console = Console(stderr=True)
     display = Progress(
         *Progress.get_default_columns(),

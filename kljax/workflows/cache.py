@@ -1,19 +1,17 @@
-"""Features kept on disk, keyed by an image's bytes, the settings and the code that made them."""
+"""Features kept on disk, keyed by an image's bytes, the settings and the code's versions."""
 
 import hashlib
+import json
 import sqlite3
 import warnings
 import zlib
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import PIL
 
-from kljax import features
-from kljax.data import images
+from kljax.data.images import READING_VERSION
 from kljax.features import Extractor
 from kljax.runtime.files import cache_folder
 from kljax.runtime.memory import gigabytes_setting
@@ -38,7 +36,8 @@ class FeatureCache:
     """
 
     def __init__(self, extractor: Extractor) -> None:
-        self._settings = _code_digest() + repr(extractor).encode()
+        versions = extractor.version, READING_VERSION, PIL.__version__
+        self._settings = json.dumps([extractor.description(), versions]).encode()
         self._limit = gigabytes_setting("KLJAX_CACHE_GB", DEFAULT_BYTES)
         self._path = cache_folder() / "features.sqlite"
 
@@ -114,12 +113,3 @@ class FeatureCache:
 def _checksum(key: bytes, vector: memoryview) -> bytes:
     """It covers the key too, so that a sound vector under another image's key does not pass."""
     return zlib.crc32(vector, zlib.crc32(key)).to_bytes(CHECKSUM_BYTES)
-
-
-@cache
-def _code_digest() -> bytes:
-    """Any change to how images are read or described makes every earlier entry a miss."""
-    sources = [*sorted(Path(features.__file__).parent.glob("*.py")), Path(images.__file__)]
-    return hashlib.sha256(
-        b"".join(path.read_bytes() for path in sources) + PIL.__version__.encode()
-    ).digest()

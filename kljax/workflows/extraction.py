@@ -1,7 +1,7 @@
 """From files to feature vectors: decode on threads, describe in batches, and cache."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from kljax.data.images import check_image, read_image, resized
 from kljax.data.loading import Data, Roles, load_data
 from kljax.errors import InputError
 from kljax.features import Extractor
-from kljax.features.extractor import FUSED, PERSON_SIZE
+from kljax.features.extractor import FeatureFunction
 from kljax.runtime.blocks import THREADS, in_threads, slices
 from kljax.runtime.files import PathLike, check_writable
 from kljax.runtime.memory import require_memory
@@ -28,19 +28,38 @@ COMPILED_BYTES = 500e6
 BYTES_PER_PIXEL = 1500
 
 Size = tuple[int, int]
+Features = str | FeatureFunction | Extractor
 
 
 def extract(
     data: Data,
     output: PathLike | None = None,
-    features: str | None = None,
+    features: Features | None = None,
     size: Size | None = None,
     *,
     roles: Roles = None,
 ) -> Dataset:
-    """The data with its images' features. `output` saves them as .npz, which any command reads.
+    """Compute the feature vectors of a data set's images, and optionally save them.
 
-    `features` and `size` are as for `Extractor`, and `roles` as for `load_data`.
+    Args:
+        data: a path that `load_data` reads, or a `Dataset`.
+        output: a .npz file to write, which every command reads in place of the images.
+        features: descriptors, a function of a batch of images, or a `features.Extractor`.
+            The default is "fused".
+        size: the (height, width) to resize images to. The default is (128, 48).
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        The `Dataset` with its `features`.
+
+    Example:
+        >>> import kljax
+        >>> from PIL import Image
+        >>> Image.new("RGB", (48, 128), "red").save("red.png")
+        >>> def mean_colour(images):
+        ...     return images.mean(axis=(1, 2))
+        >>> kljax.extract("red.png", "red.npz", features=mean_colour).features.tolist()
+        [[255.0, 0.0, 0.0]]
     """
     check_writable(output, [data])
     if output is not None and Path(output).suffix.lower() != ".npz":
@@ -48,27 +67,35 @@ def extract(
     data = load_data(data, roles=roles)
     extractor = extractor_for(data, features, size)
     if extractor is not None:
-        data = replace(data, features=vectors_of(data, extractor), extracted_as=astuple(extractor))
+        data = replace(
+            data,
+            features=vectors_of(data, extractor),
+            extracted_as=extractor.description(),
+            feature_function=extractor.features if callable(extractor.features) else None,
+        )
     if output is not None:
         write_arrays(data, output)
     return data
 
 
-def extractor_for(data: Dataset, features: str | None, size: Size | None) -> Extractor | None:
-    """The settings that describe this data's vectors. None if they are the user's own."""
+def extractor_for(data: Dataset, features: Features | None, size: Size | None) -> Extractor | None:
+    """The extractor that makes, or made, this data's vectors. None if they are the user's own."""
     if data.features is None:
-        return Extractor(features or FUSED, size or PERSON_SIZE)
-    made = data.extracted_as and Extractor(*data.extracted_as)
-    if features not in (None, made and made.features) or size not in (None, made and made.size):
-        raise InputError(
-            f"{data.name} already holds features, so --features and --size do not apply."
-        )
-    return made or None
+        return _requested(features, size, Extractor())
+    made = data.extracted_as and Extractor.from_description(
+        data.extracted_as, data.feature_function
+    )
+    if features is None and size is None:
+        return made or None
+    if made and _label(requested := _requested(features, size, made)) == _label(made):
+        # A file holds only a function's name, so naming the function again supplies its code.
+        return replace(made, features=requested.features)
+    raise InputError(f"{data.name} already holds features, so --features and --size do not apply.")
 
 
 def vectors_of(data: Dataset, extractor: Extractor | None) -> np.ndarray:
     """All the data's feature vectors at once."""
-    if data.features is None and extractor is not None:
+    if data.features is None and extractor is not None and not callable(extractor.features):
         rows_held = len(data) + min(len(data), STORED_AT_ONCE)
         rows_under_way = min(len(data), 3 * THREADS * IMAGES_AT_ONCE)  # As float32.
         require_memory(
@@ -86,28 +113,75 @@ def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iter
     """The data's feature vectors, `rows` at a time."""
     blocks = slices(len(data), rows)
     if data.features is not None:
-        made_as = data.extracted_as and data.extracted_as[:2]
-        if extractor and made_as not in (None, (extractor.features, extractor.size)):
+        made = extractor_for(data, None, None)
+        if extractor and made and _label(made) != _label(extractor):
             raise InputError(
-                f"{data.name} holds features made as {made_as}, "
-                f"but the model takes {extractor.features, extractor.size}."
+                f"{data.name} holds features made as {_label(made)}, "
+                f"but the model takes {_label(extractor)}."
             )
         yield from (data.features[block] for block in blocks)
     elif extractor is None:
         raise InputError(
             f"The model was fitted on feature vectors, so it cannot take the images of {data.name}."
         )
-    elif data.images is not None:
-        for block in blocks:
-            pictures = map(Image.fromarray, data.images[block])
-            yield extractor(np.stack([resized(picture, extractor.size) for picture in pictures]))
+    elif data.images is not None or extractor.version is None:
+        yield from _without_cache(data, extractor, blocks)
     else:
-        yield from _from_files(data.files, extractor, blocks)
+        yield from _through_cache(data, extractor, blocks)
 
 
-def _from_files(
-    paths: np.ndarray, extractor: Extractor, blocks: list[slice]
+def _requested(features: Features | None, size: Size | None, default: Extractor) -> Extractor:
+    """`default`, with whichever of the features and the size were given."""
+    if isinstance(features, Extractor):
+        default = features
+    elif features is not None:
+        default = replace(default, features=features)
+    return default if size is None else replace(default, size=size)
+
+
+def _label(extractor: Extractor) -> str:
+    """Vectors can be compared if their extractors' labels are equal."""
+    kind = "the function " if callable(extractor.features) else ""
+    return f"{kind}{extractor.name} at {extractor.size[0]}x{extractor.size[1]}"
+
+
+def _without_cache(
+    data: Dataset, extractor: Extractor, blocks: list[slice]
 ) -> Iterator[np.ndarray]:
+    """Only decoding runs on threads, since a user's function may not be thread-safe."""
+    for path in data.files if data.images is None else ():
+        check_image(path)
+    vectors = np.empty((0, 0))
+    with progress_bar("Describing images", len(data)) as advance:
+        for block in blocks:
+            part = data[block]
+            batches = slices(len(part), IMAGES_AT_ONCE)
+            decoded = in_threads(partial(_images, extractor), [part[batch] for batch in batches])
+            for batch, new in zip(batches, map(extractor, decoded), strict=True):
+                if vectors.size and new.shape[1] != vectors.shape[1]:
+                    raise InputError(
+                        f"The feature function {extractor.name} gave {vectors.shape[1]} features "
+                        f"for some images and {new.shape[1]} for others. It must give one length."
+                    )
+                if batch.start == 0:  # Only now is a function's length known.
+                    require_memory(
+                        len(part) * new[0].nbytes,
+                        f"Holding {new.shape[1]} features for each of {len(part)} images",
+                        "Use fewer images or fewer features",
+                    )
+                    vectors = np.empty((len(part), new.shape[1]), new.dtype)
+                vectors[batch] = new
+                advance(len(new))
+            yield vectors
+
+
+def _through_cache(
+    data: Dataset, extractor: Extractor, blocks: list[slice]
+) -> Iterator[np.ndarray]:
+    def describe(rows: np.ndarray) -> np.ndarray:
+        return extractor(_images(extractor, data[rows]))
+
+    paths = data.files
     cache = FeatureCache(extractor)
     keys = np.array([cache.key(path.read_bytes()) for path in paths], object)
     for path in paths[~cache.holds(keys)]:
@@ -119,11 +193,9 @@ def _from_files(
             advance(len(vectors) - len(missing))
             unsaved: list[int] = []
             batches = [missing[part] for part in slices(len(missing), IMAGES_AT_ONCE)]
-            files = [paths[block][batch] for batch in batches]
+            rows = [block.start + batch for batch in batches]
             try:
-                for batch, new in zip(
-                    batches, in_threads(partial(_describe, extractor), files), strict=True
-                ):
+                for batch, new in zip(batches, in_threads(describe, rows), strict=True):
                     vectors[batch] = new
                     unsaved.extend(batch)
                     advance(len(batch))
@@ -135,6 +207,8 @@ def _from_files(
             yield vectors
 
 
-def _describe(extractor: Extractor, paths: np.ndarray) -> np.ndarray:
-    images = [read_image(path, extractor.size, extractor.stretch) for path in paths]
-    return extractor(np.stack(images))
+def _images(extractor: Extractor, data: Dataset) -> np.ndarray:
+    """The data's images at the extractor's size."""
+    if data.images is not None:
+        return np.stack([resized(Image.fromarray(image), extractor.size) for image in data.images])
+    return np.stack([read_image(path, extractor.size, extractor.stretch) for path in data.files])

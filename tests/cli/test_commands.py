@@ -160,3 +160,24 @@ def test_orl_faces_with_defaults(kljax, real_data):
     kljax("fit fit -o m")
     kljax("classify m new --csv c.csv")
     assert sum(Path(query).parent.name == answer for query, answer, _ in rows("c.csv")) >= 196
+
+
+def test_a_damaged_compilation_is_dropped_in_silence(private_cache):
+    script = f"""
+from pathlib import Path
+from kljax.cli.running import run
+
+def command(prog_name):
+    import jax
+    for _ in range(2):
+        jax.clear_caches()
+        jax.jit(lambda x: x + 1)(1)
+        entries = list(Path({str(private_cache)!r}).rglob("*-cache"))
+        print([entry.read_bytes() != b"cut" for entry in entries])
+        for entry in entries:
+            entry.write_bytes(b"cut")
+
+run(command)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["[True]", "[]"], "")

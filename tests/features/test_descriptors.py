@@ -5,7 +5,9 @@ from PIL import Image
 from scipy.io import loadmat
 
 from kljax import InputError, features
+from kljax.data.images import READING_VERSION, read_image
 from kljax.features import Extractor
+from kljax.features.extractor import FUSED_PARTS, VERSIONS
 from tests.references import descriptors
 from tests.references import lomo as plain
 from tests.support import person
@@ -102,7 +104,7 @@ def test_the_fused_set_is_its_descriptors_by_region_and_is_finite_on_flat_images
     images = np.stack(
         [synthetic(), *(np.full((128, 48, 3), level, np.uint8) for level in (0, 255))]
     )
-    fused, parts = Extractor(), Extractor(features.extractor.FUSED_PARTS)
+    fused, parts = Extractor(), Extractor(FUSED_PARTS)
     vectors = fused(images)
     assert np.isfinite(vectors).all()
     assert vectors.shape[1] == fused.length == np.sum(fused.blocks) == sum(parts.blocks)
@@ -127,3 +129,45 @@ def test_batches_do_not_change_a_vector():
 def test_unusable_images_are_refused(images):
     with pytest.raises(InputError, match=r"uint8 RGB|at least"):
         features.lomo(images)
+
+
+def fingerprint(vector):
+    """Four projections on fixed noise. A change in the vector moves each by about its own size."""
+    noise = np.sin(np.arange(4.0 * vector.size) ** 2).reshape(4, -1) * 2**0.5
+    return noise @ vector.ravel().astype(float)
+
+
+# The feature cache trusts the declared versions. To change an output on purpose, raise its version
+# in features/extractor.py or data/images.py, and record the new version and fingerprint here.
+RECORDED = {
+    "lomo": ((1, 1), [1.2402, 2.4342, -0.47858, -0.9123]),
+    "lomo-colour": ((1, 1), [-0.65049, -0.38212, 0.75338, -0.24097]),
+    "elf": ((1, 1), [-5.0621, 3.2379, -2.4942, -0.064963]),
+    "gog": ((1, 1), [141.45, 65.87, 62.922, 110.19]),
+    "texture": ((1, 1), [-5.8621, 17.12, 15.842, 7.7421]),
+    "pixels": ((1, 1), [-12.298, -48.197, 161.64, 22.721]),
+    "thumbnail": ((1, 1), [-7.3669, 8.7905, -11.9, 6.3275]),
+    "fused": ((1, 1, 1, 1, 1, 1), [-6.5496, 95.412, -41.198, -40.214]),
+    "reading": (1, [4373.7, -353.06, 2825.4, 346.61]),
+}
+
+
+@pytest.mark.parametrize("name", [*VERSIONS, "fused"])
+def test_output_changes_only_with_its_version(name):
+    extractor = Extractor(name)
+    vector = extractor(synthetic()[None]).astype(float)
+    version, recorded = RECORDED[name]
+    assert extractor.version == version
+    # Rounding differs between processors, and can move a few pixels across a bin's edge.
+    assert fingerprint(vector).tolist() == pytest.approx(
+        recorded, abs=0.005 * np.linalg.norm(vector)
+    )
+
+
+def test_reading_changes_only_with_its_version(tmp_path):
+    Image.fromarray(synthetic()).save(tmp_path / "plain.png")
+    Image.fromarray(synthetic()[..., 0].astype(np.uint16) * 9).save(tmp_path / "deep.png")
+    read = np.stack([read_image(tmp_path / name, (40, 20)) for name in ("plain.png", "deep.png")])
+    version, recorded = RECORDED["reading"]
+    assert version == READING_VERSION
+    assert fingerprint(read).tolist() == pytest.approx(recorded, abs=0.002 * np.linalg.norm(read))

@@ -1,13 +1,19 @@
+import json
 import sqlite3
+import threading
 from contextlib import closing
+from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import kljax
 from kljax import InputError
-from kljax.workflows import extraction
+from kljax.features import Extractor
+from kljax.features.extractor import VERSIONS
+from kljax.workflows import cache, extraction
 from tests.support import write_image
 
 
@@ -140,3 +146,95 @@ def test_saved_features_stand_in_for_their_images(people, tmp_path):
     kljax.extract(people, tmp_path / "other.npz", "pixels,thumbnail", size=(32, 32))
     with pytest.raises(InputError, match="made as"):
         kljax.classify(model, tmp_path / "other.npz")
+
+
+def test_the_cache_follows_the_versions_that_apply(people, decoded, monkeypatch):
+    thumbnails(people)
+    monkeypatch.setitem(VERSIONS, "gog", 99)
+    thumbnails(people)
+    assert len(decoded) == 24
+    monkeypatch.setitem(VERSIONS, "thumbnail", 99)
+    thumbnails(people)
+    monkeypatch.setattr(cache, "READING_VERSION", 99)
+    thumbnails(people)
+    assert len(decoded) == 72
+
+
+def row_colours(images):
+    return images.mean(axis=2).reshape(len(images), -1)
+
+
+def test_a_function_runs_on_the_callers_thread_and_is_never_cached(people, decoded):
+    threads = set()
+
+    def watched(images):
+        threads.add(threading.current_thread())
+        return row_colours(images)
+
+    for _ in range(2):
+        vectors = kljax.extract(people, features=watched, size=(4, 1)).features
+    assert_array_equal(
+        vectors, (255 * kljax.extract(people, None, "pixels", (4, 1)).features).round()
+    )
+    assert threads == {threading.current_thread()}
+    assert len(decoded) == 72
+    assert kljax.extract(people, features=Extractor(watched, (2, 2))).features.shape == (24, 6)
+
+
+def test_every_workflow_takes_a_function(people):
+    extractor = Extractor(jax.jit(row_colours), (4, 2))
+    matcher = kljax.fit(people, method="euclidean", features=extractor)
+    assert kljax.classify(matcher, people / "p3" / "0.png").ids == ["p3"]
+    outcomes = (
+        kljax.benchmark(people, "euclidean", row_colours, trials=2),
+        kljax.evaluate_model(people, people, features=extractor),
+    )
+    assert [outcome.results[0].cmc[0] for outcome in outcomes] == [1, 1]
+
+
+def test_a_functions_features_read_back_without_it(people, tmp_path):
+    path, image = tmp_path / "f.npz", people / "p3" / "0.png"
+    in_memory = kljax.extract(people, path, row_colours, (4, 2))
+    matcher = kljax.fit(path, method="euclidean")
+    assert_array_equal(kljax.classify(matcher, path).ids, in_memory.ids)
+    with pytest.raises(InputError, match=r"row_colours.*kljax\.load\(path, features=function\)"):
+        kljax.classify(matcher, image)
+    for data, features in ((in_memory, None), (path, row_colours)):
+        assert kljax.classify(kljax.fit(data, None, "euclidean", features), image).ids == ["p3"]
+    with pytest.raises(InputError, match="already holds features"):
+        kljax.fit(path, features="pixels")
+
+
+def test_settings_saved_as_a_list_still_read(tmp_path):
+    np.savez(tmp_path / "f.npz", features=np.eye(3), extracted_as='["pixels", [1, 1]]')
+    data = kljax.load_data(tmp_path / "f.npz")
+    assert extraction.extractor_for(data, None, None) == Extractor("pixels", (1, 1), stretch=False)
+
+
+@pytest.mark.parametrize(
+    ("features", "name"),
+    [("elf+root", "elf+root"), (row_colours, "row_colours"), (partial(np.mean, axis=1), "mean")],
+)
+def test_an_extractor_comes_back_from_its_description(features, name):
+    extractor = Extractor(features, np.array([64, 32]))
+    description = json.loads(json.dumps(extractor.description()))
+    assert extractor.name == Extractor.from_description(description).name == name
+    function = features if callable(features) else None
+    assert Extractor.from_description(description, function) == extractor
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda images: images, r"shape \(4, d\).*not uint8 of shape \(4, 2, 2, 3\)"),
+        (lambda images: np.ones((1, 5)), "one row for each image"),
+        (lambda images: None, "not object"),
+        (lambda images: [[0] * n for n in range(len(images))], "differ in length"),
+        (lambda images: np.full((len(images), 2), np.nan), "NaN"),
+        (lambda images: np.full((len(images), 2), 1e60), "too large"),
+        (lambda images: np.ones((len(images), 1 + int(images[0, 0, 0, 0]))), "one length"),
+    ],
+)
+def test_a_functions_bad_output_is_explained(function, message, people, decoded):
+    with pytest.raises(InputError, match=message):
+        kljax.extract(people, features=function, size=(2, 2))
