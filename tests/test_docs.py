@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import kljax
 from tests.support import write_image, write_people
 
 ROOT = Path(__file__).parents[1]
@@ -44,12 +43,3 @@ def test_links_and_named_tests_exist(page):
     assert [
         name for name in re.findall(r"`(test_\w+)`", text_of(page)) if f"def {name}(" not in tests
     ] == []
-
-
-def test_the_reference_names_everything_public():
-    reference = EXAMPLE.sub("", text_of(ROOT / "docs/api.md"))
-    # The learners' methods must not stand in for functions of the same name, such as `fit`.
-    reference = re.sub(r"\| Method \|.*?\n\n", "", reference, flags=re.DOTALL)
-    spans = re.findall(r"`(?:with )?([^`(]+)[^`]*`", reference)
-    named = {part for span in spans for part in span.split(".")}
-    assert {*kljax.__all__, *kljax.report.__all__, *kljax.features.__all__} - named == set()

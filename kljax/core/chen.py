@@ -25,9 +25,25 @@ from kljax.core.spectral import positive_matrix_root
 def covariance_objective(
     sigma: Matrix, between: Matrix, sigma0: Matrix, lam: Number, gamma: Number
 ) -> Scalar:
-    """−½ tr(Σ⁻¹B) + λ ln |Σ| + (γ/2) ‖Σ − Σ₀‖²: Chen eq. 17, and eq. 15 at γ = 0.
+    """Chen's objective as a function of the shared covariance Σ: eq. 17, or eq. 15 at γ = 0.
+
+    −½ tr(Σ⁻¹B) + λ ln |Σ| + (γ/2) ‖Σ − Σ₀‖²
 
     It falls without bound as Σ shrinks to zero, so any minimum is only local.
+
+    Args:
+        sigma: Σ, positive definite, (d, d).
+        between: B, the scatter between classes of eq. 22, (d, d).
+        sigma0: Σ₀, the mean class covariance, (d, d).
+        lam: λ, the weight of the within-class term.
+        gamma: γ, the weight that holds Σ near Σ₀.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> eye = jnp.eye(2)
+        >>> float(core.covariance_objective(eye, 3 * eye, eye, lam=1.0, gamma=1.0))
+        -3.0
     """
     penalty = jnp.square(sigma - sigma0).sum()
     return -total_divergence(sigma, between) + lam * log_det(sigma) + gamma / 2 * penalty
@@ -37,22 +53,69 @@ def covariance_objective(
 def precision_objective(
     m: Matrix, between: Matrix, m0: Matrix, lam: Number, gamma: Number
 ) -> Scalar:
-    """−½ tr(MB) − λ ln |M| + (γ/2) ‖M − M₀‖²: Chen eq. 20. It is strictly convex."""
+    """Chen's objective as a function of the metric M = Σ⁻¹: eq. 20. It is strictly convex.
+
+    −½ tr(MB) − λ ln |M| + (γ/2) ‖M − M₀‖²
+
+    Args:
+        m: M, positive definite, (d, d).
+        between: B, the scatter between classes of eq. 22, (d, d).
+        m0: M₀ = (Σ₀ + εI)⁻¹, (d, d).
+        lam: λ, the weight of the within-class term.
+        gamma: γ, the weight that holds M near M₀.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> eye = jnp.eye(2)
+        >>> float(core.precision_objective(eye, 3 * eye, eye, lam=1.0, gamma=1.0))
+        -3.0
+    """
     return -(m * between).sum() / 2 - lam * log_det(m) + gamma / 2 * jnp.square(m - m0).sum()
 
 
 @exact_jit
 def paper_gradient(m: Matrix, between: Matrix, m0: Matrix, lam: Number, gamma: Number) -> Matrix:
-    """Chen eq. 21, as printed.
+    """The gradient of eq. 20 as the paper prints it: Chen eq. 21.
 
-    It falls short of the gradient of eq. 20 over the free entries of M by diag(B)/2.
+    −B − λ (2M⁻¹ − diag M⁻¹) + γ (2(M − M₀) − diag(M − M₀))
+
+    The printed formula has a mistake. The true gradient over the free entries of M is this plus
+    diag(B)/2.
+
+    Args:
+        m: M, positive definite, (d, d).
+        between: B, the scatter between classes of eq. 22, (d, d).
+        m0: M₀ = (Σ₀ + εI)⁻¹, (d, d).
+        lam: λ, the weight of the within-class term.
+        gamma: γ, the weight that holds M near M₀.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> one = jnp.eye(1)
+        >>> core.paper_gradient(one, 4 * one, one, lam=1.0, gamma=1.0).tolist()
+        [[-5.0]]
     """
     return -between - lam * free_entries(inverse(m)) + gamma * free_entries(m - m0)
 
 
 @exact_jit
 def free_entries(gradient: Matrix) -> Matrix:
-    """2∇ − diag ∇: a gradient over a symmetric matrix whose mirrored entries are one variable."""
+    """Convert a gradient ∇ to the paper's convention for symmetric matrices: 2∇ − diag ∇.
+
+    `jax.grad` treats entries (i, j) and (j, i) as two variables. The paper treats them as one, so
+    each entry off the diagonal counts twice.
+
+    Args:
+        gradient: ∇, symmetric, (d, d).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> core.free_entries(jnp.ones((2, 2))).tolist()
+        [[1.0, 2.0], [2.0, 1.0]]
+    """
     return 2 * gradient - diagonal_part(gradient)
 
 
@@ -60,10 +123,29 @@ def free_entries(gradient: Matrix) -> Matrix:
 def paper_update(
     m: Matrix, between: Matrix, m0: Matrix, lam: Number, gamma: Number, s: Number | Matrix
 ) -> Matrix:
-    """One step of Chen eq. 23, as printed.
+    """One step of the paper's iteration, as printed: Chen eq. 23.
 
-    A scalar `s` gives eq. 24's step matrix, and the step is then gradient descent on eq. 20
-    with B + diag(B) for B. A matrix `s` is S itself, multiplied entry by entry.
+    The next M is M − S ∘ G, where G is `paper_gradient` and ∘ multiplies entry by entry. With eq.
+    24's S, this is gradient descent on eq. 20 with B + diag(B) in place of B.
+
+    Args:
+        m: the current M, positive definite, (d, d).
+        between: B, the scatter between classes of eq. 22, (d, d).
+        m0: M₀ = (Σ₀ + εI)⁻¹, (d, d).
+        lam: λ, the weight of the within-class term.
+        gamma: γ, the weight that holds M near M₀.
+        s: the step. A number gives eq. 24's S, with s on the diagonal and s/2 off it. A (d, d)
+            matrix is S itself.
+
+    Returns:
+        The next M.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> one = jnp.eye(1)
+        >>> core.paper_update(one, 4 * one, one, lam=1.0, gamma=1.0, s=0.5).tolist()
+        [[3.5]]
     """
     steps = s * (1 + identity_like(m)) / 2 if jnp.ndim(s) == 0 else s
     return m - steps * paper_gradient(m, between, m0, lam, gamma)
@@ -71,18 +153,46 @@ def paper_update(
 
 @exact_jit
 def step_keeps_definite(m: Matrix, lam: Number, gamma: Number, s: Number) -> Bool[Array, ""]:
-    """Whether Theorem 3 promises that eq. 23's next M is positive definite: eq. 25 or eq. 26."""
+    """Whether Chen's Theorem 3 guarantees that eq. 23's next M is positive definite.
+
+    It does if sγ ≤ 1 (eq. 25), or if sλ > (sγ − 1) e², where e is M's largest eigenvalue (eq. 26).
+
+    Args:
+        m: the current M, positive definite, (d, d).
+        lam: λ, the weight of the within-class term.
+        gamma: γ, the weight that holds M near M₀.
+        s: the step of eq. 24.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> bool(core.step_keeps_definite(jnp.eye(2), lam=1.0, gamma=10.0, s=0.05))
+        True
+    """
     largest = jnp.linalg.eigvalsh(m)[-1]
     return (s * gamma <= 1) | (s * lam > (s * gamma - 1) * largest**2)
 
 
 @exact_jit
 def closed_form(between: Matrix, m0: Matrix, lam: Number, gamma: Number) -> Matrix:
-    """The minimiser of eq. 20.
+    """The M that minimises Chen's eq. 20, found without iterating.
 
-    A zero gradient means M − (λ/γ) M⁻¹ = M₀ + B/(2γ), a quadratic in each eigenvalue.
+    The gradient is zero where M − (λ/γ) M⁻¹ = M₀ + B/(2γ). So M has the eigenvectors of the right
+    side, and each eigenvalue c of that becomes (c + √(c² + 4λ/γ)) / 2.
 
-    >>> closed_form(jnp.zeros((1, 1)), jnp.ones((1, 1)), lam=2.0, gamma=1.0).tolist()
-    [[2.0]]
+    Args:
+        between: B, the scatter between classes of eq. 22, (d, d).
+        m0: M₀ = (Σ₀ + εI)⁻¹, (d, d).
+        lam: λ, the weight of the within-class term.
+        gamma: γ, the weight that holds M near M₀. It must be above zero.
+
+    Returns:
+        M, (d, d).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> core.closed_form(jnp.zeros((1, 1)), jnp.ones((1, 1)), lam=2.0, gamma=1.0).tolist()
+        [[2.0]]
     """
     return positive_matrix_root(m0 + between / (2 * gamma), lam / gamma)

@@ -20,9 +20,27 @@ from kljax.core.spectral import eigenpairs, rounding
 def discriminant_directions(
     within: Matrix, spread: Float[Array, "classes d"]
 ) -> tuple[Float[Array, " k"], Float[Array, "k d"]]:
-    """From moments: the divergence along each direction, and the directions as rows.
+    """The directions that best separate the classes, computed from their moments.
 
-    `spread` holds each class's mean less the overall mean, times the root of its count.
+    These are Fisher's directions: they carry the most of Chen's total divergence (eq. 7). Use this
+    form where samples outnumber features, and `discriminant_coefficients` otherwise.
+
+    Args:
+        within: the within-class covariance with its ridge, (d, d). Only its lower triangle is read.
+        spread: each class's mean minus the overall mean, times the square root of its count,
+            (classes, d).
+
+    Returns:
+        The divergence along each direction, largest first, (k,), and the directions as rows,
+        (k, d), where k is the smaller of `classes` and d. Each has unit variance within classes.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> spread = jnp.array([[-2.0], [2.0]])
+        >>> divergences, directions = core.discriminant_directions(4 * jnp.eye(1), spread)
+        >>> divergences.tolist(), abs(directions).tolist()
+        ([2.0], [[0.5]])
     """
     factor = _cholesky(within)
     whitened = solve_triangular(factor, spread.T, lower=True)
@@ -45,12 +63,30 @@ def discriminant_directions(
 def discriminant_coefficients(
     gram: Float[Array, "n n"], indicators: Float[Array, "n classes"], ridge: Number
 ) -> tuple[Float[Array, " classes"], Float[Array, "classes n"]]:
-    """From a centred Gram matrix: each direction's share w of variance that lies between classes,
-    and the directions as weights on the samples.
+    """The directions that best separate the classes, as weights on the training samples.
 
-    `indicators` are the classes' indicator columns, divided by √count and centred. They are
-    ridge-regressed on the samples, and dividing by √(w (1 − w)) makes the scatter within
+    This form needs only the samples' inner products, so it serves wide data and kernels. The class
+    indicators are ridge-regressed on the samples. Each direction is then divided by √(w (1 − w)),
+    where w is the share of its variance that lies between classes. That makes the scatter within
     classes, plus the ridge, the identity.
+
+    Args:
+        gram: the inner products of the centred samples, (n, n). Only its lower triangle is read.
+        indicators: a column for each class that is 1 for its samples and 0 for the rest, divided
+            by the square root of the class's count and then centred, (n, classes).
+        ridge: the amount added to the diagonal of `gram`, above zero.
+
+    Returns:
+        Each direction's share w, largest first, (classes,), and the directions as weights on the
+        samples, (classes, n).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> X = jnp.array([[-1.0], [1.0]])  # Two classes of one sample each.
+        >>> shares, weights = core.discriminant_coefficients(X @ X.T, jnp.eye(2) - 0.5, ridge=2.0)
+        >>> round(float(shares[0]), 3)
+        0.5
     """
     weights = cho_solve((_cholesky(gram + ridge * identity_like(gram)), True), indicators)
 

@@ -18,7 +18,24 @@ from kljax.core.spectral import eigenpairs, positive_matrix_root
 
 @exact_jit
 def pair_covariances(a: Rows, b: Rows, same: Bool[Array, " n"]) -> tuple[Matrix, Matrix]:
-    """The mean of (a − b)(a − b)ᵀ over the similar pairs, and over the others: Li eq. 6."""
+    """The covariances of the differences of similar pairs and of dissimilar pairs: Li eq. 6.
+
+    Each is the mean of (a − b)(a − b)ᵀ over the pairs of its kind.
+
+    Args:
+        a, b: the two members of each pair, as rows, (n, d).
+        same: True for each pair that shows one class, (n,).
+
+    Returns:
+        The similar pairs' covariance and the dissimilar pairs', each (d, d).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> a, b = jnp.array([[1.0], [3.0]]), jnp.zeros((2, 1))
+        >>> [cov.tolist() for cov in core.pair_covariances(a, b, jnp.array([True, False]))]
+        [[[1.0]], [[9.0]]]
+    """
     differences = a - b
 
     def mean_outer(chosen: Array) -> Matrix:
@@ -30,11 +47,20 @@ def pair_covariances(a: Rows, b: Rows, same: Bool[Array, " n"]) -> tuple[Matrix,
 
 @exact_jit
 def balanced_kissme_matrix(similar_cov: Matrix, dissimilar_cov: Matrix, gamma: Number) -> Matrix:
-    """M = Σ_similar⁻¹ − γ Σ_dissimilar⁻¹: Li eq. 5. It may be indefinite.
+    """The matrix of Li's distance, M = Σ_similar⁻¹ − γ Σ_dissimilar⁻¹: Li eq. 5.
 
-    >>> balanced_kissme_matrix(jnp.diag(jnp.array([1.0, 4])), jnp.diag(jnp.array([4.0, 1])), 1.0)
-    Array([[ 0.75,  0.  ],
-           [ 0.  , -0.75]], dtype=float32)
+    Args:
+        similar_cov, dissimilar_cov: from `pair_covariances`, positive definite, (d, d).
+        gamma: γ, the weight of the dissimilar pairs. At 1 this is KISSME.
+
+    Returns:
+        M, (d, d). It may have negative eigenvalues, which `project_psd` removes.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> core.balanced_kissme_matrix(jnp.eye(1), 4 * jnp.eye(1), gamma=1.0).tolist()
+        [[0.75]]
     """
     return inverse(similar_cov) - gamma * inverse(dissimilar_cov)
 
@@ -51,12 +77,35 @@ def balanced_kissme_axes(
 def balanced_kissme_distance(
     x: Vector, z: Vector, similar_cov: Matrix, dissimilar_cov: Matrix, gamma: Number
 ) -> Scalar:
-    """(x − z)ᵀ M (x − z) for one pair: Li eqs. 4 and 5."""
+    """Li's distance for one pair, (x − z)ᵀ M (x − z): Li eqs. 4 and 5. It can be negative.
+
+    Args:
+        x, z: the two samples, (d,).
+        similar_cov, dissimilar_cov: from `pair_covariances`, positive definite, (d, d).
+        gamma: γ, the weight of the dissimilar pairs. At 1 this is KISSME.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> x, z = jnp.array([2.0]), jnp.array([0.0])
+        >>> float(core.balanced_kissme_distance(x, z, jnp.eye(1), 4 * jnp.eye(1), gamma=1.0))
+        3.0
+    """
     difference = x - z
     return difference @ (solve(similar_cov, difference) - gamma * solve(dissimilar_cov, difference))
 
 
 @exact_jit
 def project_psd(m: Matrix) -> Matrix:
-    """The positive semidefinite matrix nearest to M: its negative eigenvalues become zero."""
+    """The positive semidefinite matrix nearest to M: its negative eigenvalues become zero.
+
+    Args:
+        m: M, symmetric, (d, d).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> core.project_psd(jnp.diag(jnp.array([2.0, -1.0]))).diagonal().tolist()
+        [2.0, 0.0]
+    """
     return positive_matrix_root(m, 0.0)

@@ -20,7 +20,18 @@ FIRST_STEP, SMALLEST_STEP, STEPS, SMALLEST_GAIN = 0.1, 1e-10, 100, 1e-3
 
 @exact_jit
 def prdc_distance(x: Vector, z: Vector, directions: Directions) -> Scalar:
-    """‖W |x − z|‖², for one pair."""
+    """PRDC's distance for one pair, ‖W |x − z|‖², where |x − z| is taken feature by feature.
+
+    Args:
+        x, z: the two samples, (d,).
+        directions: W, with a direction in each row, (k, d).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> float(core.prdc_distance(jnp.array([1.0, -2.0]), jnp.zeros(2), jnp.ones((1, 2))))
+        9.0
+    """
     return _weighted_length(x - z, directions)
 
 
@@ -42,13 +53,47 @@ def _(primals: tuple, tangents: tuple) -> tuple:
 
 @exact_jit
 def prdc_margins(w: Vector, near: Near, far: Far, earlier: Margins) -> Margins:
-    """By how much each positive is farther than each negative, once direction w is added."""
+    """Each triplet's distance to its positive minus that to its negative, with direction w added.
+
+    A triplet is an anchor, a sample of its class (the positive) and a sample of another class (the
+    negative). Its margin is below zero if it is ranked correctly.
+
+    Args:
+        w: the new direction, (d,).
+        near: |anchor − positive|, (pairs, d).
+        far: |anchor − negative|, (pairs, negatives, d).
+        earlier: the margins under the earlier directions, or zeros, (pairs, negatives).
+
+    Returns:
+        The margins, (pairs, negatives).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> near, far = jnp.array([[1.0]]), jnp.array([[[2.0]]])
+        >>> core.prdc_margins(jnp.ones(1), near, far, earlier=jnp.zeros((1, 1))).tolist()
+        [[-3.0]]
+    """
     return earlier + jnp.square(near @ w)[:, None] - jnp.square(far @ w)
 
 
 @exact_jit
 def prdc_objective(w: Vector, near: Near, far: Far, earlier: Margins) -> Scalar:
-    """The mean of ln(1 + exp(margin)) over the triplets."""
+    """PRDC's loss for a new direction w: the mean of ln(1 + exp(margin)) over the triplets.
+
+    Args:
+        w: the new direction, (d,).
+        near: |anchor − positive|, (pairs, d).
+        far: |anchor − negative|, (pairs, negatives, d).
+        earlier: `prdc_margins` under the earlier directions, or zeros, (pairs, negatives).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> near, far = jnp.array([[1.0]]), jnp.array([[[2.0]]])
+        >>> round(float(core.prdc_objective(jnp.ones(1), near, far, jnp.zeros((1, 1)))), 3)
+        0.049
+    """
     return jax.nn.softplus(prdc_margins(w, near, far, earlier)).mean()
 
 
@@ -56,11 +101,30 @@ def prdc_objective(w: Vector, near: Near, far: Far, earlier: Margins) -> Scalar:
 def prdc_direction(
     near: Near, far: Far, earlier: Margins, start: Vector, taken: Directions
 ) -> Solution:
-    """The next direction, orthogonal to the orthonormal or zero rows of `taken`.
+    """Find PRDC's next direction by gradient descent on `prdc_objective`.
 
-    Gradient steps from `start` halve until the loss falls, and double after a first success.
-    PRDC stops early by design, once a step gains a thousandth of the loss or less. So the status
-    is usually `STALLED`, and the derivatives are those of the steps that were taken.
+    A step is halved until the loss falls, and doubled after it succeeds at the first try. PRDC
+    stops early by design, once a step gains a thousandth of the loss or less. So the status is
+    usually `STALLED`, and the derivatives are those of the steps that were taken.
+
+    Args:
+        near: |anchor − positive|, (pairs, d).
+        far: |anchor − negative|, (pairs, negatives, d).
+        earlier: `prdc_margins` under the earlier directions, or zeros, (pairs, negatives).
+        start: the direction to start from, (d,).
+        taken: the earlier directions as orthonormal rows, (k, d). The new one is orthogonal to
+            them. Rows of zeros are ignored.
+
+    Returns:
+        A `Solution` whose `value` is the direction, (d,).
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax import core
+        >>> near, far, zero = jnp.array([[1.0]]), jnp.array([[[2.0]]]), jnp.zeros((1, 1))
+        >>> run = core.prdc_direction(near, far, earlier=zero, start=jnp.ones(1), taken=zero)
+        >>> bool(run.history[run.iterations] < run.history[0])
+        True
     """
     return run_by_steps(_HalvingSteps(near, far, earlier, start, taken), STEPS)
 

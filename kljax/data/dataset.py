@@ -21,23 +21,53 @@ JUNK = -1  # The id of boxes that re-identification sets leave out of every rank
 
 @dataclass(frozen=True)
 class Dataset:
-    """Image files, decoded images or feature vectors, with a row in each array for each sample."""
+    """Samples and their labels. The samples are image files, decoded images or feature vectors.
+
+    `load_data` makes one, and every workflow takes one in place of a path. Each array has a row for
+    each sample, and what is not known is None. Index it with a slice, a mask or row numbers to get
+    a subset.
+
+    Attributes:
+        name: what the data set is called in results and messages.
+        names: what each sample is called in results.
+        ids: each sample's class.
+        cameras: each sample's camera.
+        split: each sample's part of a fixed split: train, query, gallery, test or val.
+        sets: samples that share a value, such as a track's number, are matched as one.
+        paths: the image files.
+        images: uint8 RGB images, for data that has no files.
+        features: the feature vectors, (n, d).
+        columns: the features' names, from a table that has them.
+        extracted_as: the `description()` of the `features.Extractor` that made the features.
+        protocol: the default protocol of a benchmark, when there is no `split`.
+        origin: which columns or folders gave what, and which were left out.
+        sightings: codes that are equal for a set's samples and for copies. Benchmarks fill this in.
+        feature_function: your own function, if one made the features. It is never saved.
+
+    Example:
+        >>> import kljax
+        >>> import numpy as np
+        >>> names, ids = np.array(["a1", "a2", "b1"]), np.array(["ada", "ada", "bob"])
+        >>> data = kljax.Dataset("Mine", names, ids, features=np.eye(3))
+        >>> len(data[data.ids == "ada"])
+        2
+    """
 
     name: str
-    names: np.ndarray  # What each sample is called in results.
+    names: np.ndarray
     ids: np.ndarray | None = None
     cameras: np.ndarray | None = None
-    split: np.ndarray | None = None  # train, query, gallery, test or val.
-    sets: np.ndarray | None = None  # Queries or gallery items with one value are matched as one.
+    split: np.ndarray | None = None
+    sets: np.ndarray | None = None
     paths: np.ndarray | None = None
-    images: np.ndarray | None = None  # uint8 RGB, for a set that has no files.
+    images: np.ndarray | None = None
     features: np.ndarray | None = None
-    columns: tuple[str, ...] | None = None  # The features' names, from a table that has them.
-    extracted_as: dict[str, Any] | None = None  # The description of the features' `Extractor`.
-    protocol: str = "closed-set"  # The default, when there is no split.
-    origin: str = ""  # Which columns or folders gave what, and which were left out.
-    sightings: np.ndarray | None = None  # Once known: equal for a set's samples and for copies.
-    feature_function: Callable | None = None  # The user's, if one made the features. Never saved.
+    columns: tuple[str, ...] | None = None
+    extracted_as: dict[str, Any] | None = None
+    protocol: str = "closed-set"
+    origin: str = ""
+    sightings: np.ndarray | None = None
+    feature_function: Callable | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -51,7 +81,7 @@ class Dataset:
 
     @property
     def labels(self) -> np.ndarray:
-        """The ids, for work that cannot do without them."""
+        """The `ids`. Raises `InputError` if there are none."""
         if self.ids is None:
             raise InputError(
                 f"{self.name} has no ids. Put the images in one subfolder for each class, "
@@ -63,22 +93,46 @@ class Dataset:
 
     @property
     def files(self) -> np.ndarray:
-        """The image files, for work that cannot do without them."""
+        """The `paths`. Raises `InputError` if there are none."""
         if self.paths is None:
             raise InputError(f"{self.name} has no image files.")
         return self.paths
 
     def rows_for(self, role: str) -> np.ndarray:
-        """The indices of the split's samples that serve as "train", "query" or "gallery"."""
+        """The row indices of the samples that the `split` gives to one role.
+
+        Args:
+            role: "train", "query" or "gallery". A test part can serve as queries or as a gallery,
+                and a val part as queries.
+
+        Returns:
+            The indices. There are none if the data has no such part.
+
+        Example:
+            >>> import kljax
+            >>> import numpy as np
+            >>> data = kljax.Dataset("Mine", np.arange(2), split=np.array(["train", "test"]))
+            >>> data.rows_for("query").tolist()
+            [1]
+        """
         parts = [part for part in PARTS_FOR.get(role, (role,)) if np.any(self.split == part)]
         if role == "gallery" and parts == ["test"] and not np.any(self.split == "query"):
             parts = []  # The test part is then the queries.
         return np.flatnonzero(self.split == parts[0]) if parts else np.empty(0, np.intp)
 
     def part(self, role: str) -> "Dataset":
-        """The samples with this role, or all of them if the data has no split.
+        """The samples that the `split` gives to one role, or all of them if there is no split.
 
-        Where a split has no gallery, its training samples are what there is to search.
+        Args:
+            role: "train", "query" or "gallery". Where a split has no gallery, its training samples
+                serve as one.
+
+        Example:
+            >>> import kljax
+            >>> import numpy as np
+            >>> data = kljax.Dataset("Mine", np.arange(2), split=np.array(["train", "test"]))
+            >>> data.part("gallery").names.tolist()
+            [0]
         """
         if self.split is None:
             return self
@@ -90,9 +144,17 @@ class Dataset:
         return self[rows]
 
     def set_codes(self) -> np.ndarray:
-        """Equal for the samples of one set.
+        """A number for each sample, which is equal for the samples of one set.
 
-        A track's number often starts again for each person and each camera, so both count.
+        Track numbers often start again for each person and each camera. So two samples are in one
+        set only if their ids and cameras agree too.
+
+        Example:
+            >>> import kljax
+            >>> import numpy as np
+            >>> ids, tracks = np.array(["ada", "ada", "bob"]), np.array([7, 7, 7])
+            >>> kljax.Dataset("Mine", np.arange(3), ids, sets=tracks).set_codes().tolist()
+            [0, 0, 1]
         """
         if self.sets is None:
             return np.arange(len(self))
@@ -102,7 +164,17 @@ class Dataset:
         return codes
 
     def set_names(self) -> np.ndarray:
-        """What each sample's set is called in results. No two sets of several share a name."""
+        """What each sample's set is called in results.
+
+        The camera or the id is added where two sets would otherwise share a name.
+
+        Example:
+            >>> import kljax
+            >>> import numpy as np
+            >>> ids, tracks = np.array(["ada", "bob"]), np.array([7, 7])
+            >>> kljax.Dataset("Mine", np.arange(2), ids, sets=tracks).set_names().tolist()
+            ['7 of ada', '7 of bob']
+        """
         if self.sets is None:
             return np.arange(len(self)).astype(str)
         names, count = self.sets.astype(str), self.set_codes().max() + 1
@@ -113,7 +185,13 @@ class Dataset:
         return names
 
     def describe(self) -> str:
-        """One line: the counts, and what they were read from."""
+        """One line that counts the samples, classes, cameras and features, and says their source.
+
+        Example:
+            >>> import kljax
+            >>> kljax.load_digits()[:5].describe()
+            '5 samples, 5 classes, no cameras, 64 features'
+        """
         counts = [_counted(len(self), "sample" if self.paths is None else "image")]
         for labels, *noun in ((self.ids, "class", "classes"), (self.cameras, "camera")):
             counts.append(_counted(0 if labels is None else len(np.unique(labels)), *noun))

@@ -16,10 +16,21 @@ MOST_UNPACKED_BYTES = 2 * 10**9
 
 
 def download(name: str | Source, folder: PathLike = ".") -> tuple[Path, str]:
-    """Put a data set in `folder`, in a subfolder of its name. Gives that, and whom to cite.
+    """Fetch a research data set from its owners, and check its images against a recorded digest.
 
-    If the images do not match their recorded digest, only the archive is kept, in `folder`.
-    A sound copy is left as it is.
+    A copy that is already there and passes the check is left as it is. If the fetched images fail
+    it, nothing is unpacked: the archive is kept in `folder`, and `InputError` says so.
+
+    Args:
+        name: "VIPeR", "CAVIAR4REID" or "3DPeS".
+        folder: where to put it. It goes in a subfolder of its name.
+
+    Returns:
+        The data set's folder, and the paper to cite.
+
+    Example:
+        >>> import kljax
+        >>> folder, citation = kljax.download("VIPeR", "data")  # doctest: +SKIP
     """
     source = name if isinstance(name, Source) else find_source(name)
     if source is None:

@@ -32,9 +32,9 @@ log = logging.getLogger("kljax")
 def load_data(
     data: Data, *, roles: Roles = None, multiple_query: bool = False, width: int | None = None
 ) -> Dataset:
-    """Read a benchmark's folder, a tree of images, one image, a manifest, or features.
+    """Read a folder of images, one image, a manifest, a file of features or a benchmark's folder.
 
-    No image is opened yet.
+    Images are listed but not yet opened. Every workflow takes the result in place of a path.
 
     Args:
         data: the path. A `Dataset` is given back as it is.
@@ -42,10 +42,18 @@ def load_data(
             `{"Cultivar": "id", "plot": "ignore"}`. The roles are id, camera, split, set, path,
             name, feature and ignore.
         multiple_query: make each of Market-1501's queries a set of images.
-        width: the length of a vector, where it is known.
+        width: the number of features, if you know it. It settles how to read a table without a
+            header, or a MATLAB matrix without ids.
 
-    >>> load_data(load_digits()).describe()
-    '1797 samples, 10 classes, no cameras, 64 features'
+    Returns:
+        A `Dataset`.
+
+    Example:
+        >>> import kljax
+        >>> import numpy as np
+        >>> np.savez("wines.npz", features=np.eye(3), grape=["gamay", "gamay", "syrah"])
+        >>> kljax.load_data("wines.npz", roles={"grape": "id"}).describe()
+        '3 samples, 2 classes, no cameras, 3 features; id from grape; features from features'
     """
     return read(data, Expected(roles or {}, width), multiple_query)
 
@@ -161,7 +169,16 @@ def _joined(parts: list[Dataset]) -> Dataset:
 
 
 def load_digits() -> Dataset:
-    """The 1,797 handwritten digits that come with scikit-learn (Alpaydin and Kaynak, 1998)."""
+    """The 1,797 handwritten digits that come with scikit-learn (Alpaydin and Kaynak, 1998).
+
+    Returns:
+        A `Dataset` with `ids` from 0 to 9, 8 × 8 `images`, and their 64 pixels as `features`.
+
+    Example:
+        >>> import kljax
+        >>> kljax.load_digits().describe()
+        '1797 samples, 10 classes, no cameras, 64 features'
+    """
     from sklearn import datasets
 
     digits = datasets.load_digits()

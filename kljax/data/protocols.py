@@ -41,18 +41,30 @@ def make_splits(
     seed: int = 0,
     probes: int | None = None,
 ) -> list[Split]:
-    """The trials of a protocol. Sets, copies and near copies stay on one side of each.
+    """Divide labelled data into training samples, queries and a gallery, once for each trial.
+
+    A set, such as a track, is never divided, and neither are copies or near copies of one sample.
 
     Args:
         data: labelled samples.
-        protocol: "official", which has one trial, "disjoint" or "closed-set". By default, the
-            data's own.
-        trials, seed: how many random splits to draw, and their seed.
-        probes: how many sightings of each class `closed-set` holds out, instead of half.
+        protocol: "official" is the data's own split, and has one trial. "disjoint" trains on half
+            of the classes and tests on the others. "closed-set" trains on half of each class. By
+            default, the one that suits the data.
+        trials: how many random splits to draw.
+        seed: seeds the splits.
+        probes: for "closed-set", how many queries to take from each class, in place of half. A set
+            or a group of copies counts as one.
 
-    >>> from kljax import load_digits
-    >>> [len(split.query) for split in make_splits(load_digits(), trials=2, probes=5)]
-    [50, 50]
+    Returns:
+        For each trial, the row indices `train`, `query` and `gallery`. An empty gallery means that
+        the queries are ranked against the class means, or against each other if none of their
+        classes is in training.
+
+    Example:
+        >>> import kljax
+        >>> splits = kljax.make_splits(kljax.load_digits(), trials=2, probes=5)
+        >>> [len(split.query) for split in splits]
+        [50, 50]
     """
     return Splitter(data).draw(protocol, trials, seed, probes)
 

@@ -24,13 +24,23 @@ STRONGEST_RESPONSE = 32.0  # In grey levels; stronger ones share the last bin.
 
 
 def elf(images: ArrayLike) -> np.ndarray:
-    """ELF descriptors of uint8 RGB images, (n, height, width, 3). Nothing is resized.
+    """ELF: histograms of colour and of Gabor texture in six horizontal stripes.
 
-    The order is stripe, channel, bin, and each histogram sums to 1. The channels are R, G, B,
-    H, S, Y, Cb, Cr, I, Q, a, b, then Gabor filters at 0°, 45°, 90° and 135° for each wavelength.
+    It follows Gray and Tao (2008) as Chen describes it. The order is stripe, channel, bin, and each
+    histogram sums to 1. The channels are R, G, B, H, S, Y, Cb, Cr, I, Q, a, b, then Gabor filters
+    at 0°, 45°, 90° and 135° for each wavelength.
 
-    >>> elf(np.zeros((2, 128, 48, 3), np.uint8)).shape
-    (2, 2688)
+    Args:
+        images: uint8 RGB, (n, height, width, 3), at least 6 high. They are not resized.
+
+    Returns:
+        float32, (n, 2688).
+
+    Example:
+        >>> import numpy as np
+        >>> from kljax import features
+        >>> features.elf(np.zeros((2, 128, 48, 3), np.uint8)).shape
+        (2, 2688)
     """
     return describe(_elf, images, (STRIPES, 1))
 

@@ -28,13 +28,22 @@ BLOCKS = (7567, 7567, 7567, 4921)
 
 
 def gog(images: ArrayLike) -> np.ndarray:
-    """GOG descriptors of uint8 RGB images, (n, height, width, 3). Nothing is resized.
+    """GOG: each of seven strips as a Gaussian of its patches' Gaussians (Matsukawa et al., 2016).
 
-    Four blocks, one for each colour space, of seven strips each. They are not centred or
-    scaled, since that is fitted on training data and belongs to the model.
+    There are four blocks, one for each colour space. They are not centred or scaled, since that is
+    fitted on training data and belongs to the model.
 
-    >>> gog(np.zeros((1, 128, 48, 3), np.uint8)).shape
-    (1, 27622)
+    Args:
+        images: uint8 RGB, (n, height, width, 3), at least 32 high and 5 wide. They are not resized.
+
+    Returns:
+        float32, (n, 27622).
+
+    Example:
+        >>> import numpy as np
+        >>> from kljax import features
+        >>> features.gog(np.zeros((1, 128, 48, 3), np.uint8)).shape
+        (1, 27622)
     """
     return describe(_gog, images, (32, PATCH))
 

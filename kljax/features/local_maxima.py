@@ -20,18 +20,43 @@ SMALLEST = (2 * CELL, 2 * max(SILTP_RADII) + 1)
 
 
 def lomo(images: ArrayLike) -> np.ndarray:
-    """LOMO descriptors of uint8 RGB images, (n, height, width, 3). Nothing is resized.
+    """LOMO: local histograms, at their maximum along each horizontal band (Liao et al., 2015).
 
-    Three blocks of unit length: HSV histograms after Retinex, then SILTP at radii 3 and 5.
+    There are three blocks, each of unit length. The first holds HSV histograms, after Retinex has
+    evened out the lighting. The others hold SILTP texture patterns at radii 3 and 5.
 
-    >>> lomo(np.zeros((2, 128, 48, 3), np.uint8)).shape
-    (2, 26960)
+    Args:
+        images: uint8 RGB, (n, height, width, 3), at least 10 high and 11 wide. They are not
+            resized.
+
+    Returns:
+        float32, (n, d). d depends on the size, and is 26,960 at 128 × 48.
+
+    Example:
+        >>> import numpy as np
+        >>> from kljax import features
+        >>> features.lomo(np.zeros((2, 128, 48, 3), np.uint8)).shape
+        (2, 26960)
     """
     return describe(_lomo, images, SMALLEST)
 
 
 def lomo_colour(images: ArrayLike) -> np.ndarray:
-    """LOMO's HSV block without Retinex, which keeps the colours as the camera saw them."""
+    """LOMO's HSV block without Retinex, which keeps the colours as the camera saw them.
+
+    Args:
+        images: uint8 RGB, (n, height, width, 3), at least 10 high and 11 wide. They are not
+            resized.
+
+    Returns:
+        float32, (n, d). d depends on the size, and is 20,480 at 128 × 48.
+
+    Example:
+        >>> import numpy as np
+        >>> from kljax import features
+        >>> features.lomo_colour(np.zeros((2, 10, 11, 3), np.uint8)).shape
+        (2, 512)
+    """
     return describe(_lomo_colour, images, SMALLEST)
 
 

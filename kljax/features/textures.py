@@ -17,11 +17,22 @@ PATTERN_BINS, EDGE_BINS = 81 * len(RADII) * len(TOLERANCES), ORIENTATIONS * COLU
 
 
 def texture(images: ArrayLike) -> np.ndarray:
-    """For each band: root histograms of local ternary patterns, at three radii and two fine
-    tolerances, and then of gradient orientations in six columns.
+    """Fine texture and edges, in 15 overlapping horizontal bands.
 
-    >>> texture(np.zeros((1, 128, 48, 3), np.uint8)).shape
-    (1, 8100)
+    Each band has histograms of local ternary patterns, at three radii and two fine tolerances, and
+    then histograms of gradient orientations in six columns. All are square-rooted.
+
+    Args:
+        images: uint8 RGB, (n, height, width, 3), at least 16 high and 6 wide. They are not resized.
+
+    Returns:
+        float32, (n, 8100).
+
+    Example:
+        >>> import numpy as np
+        >>> from kljax import features
+        >>> features.texture(np.zeros((1, 128, 48, 3), np.uint8)).shape
+        (1, 8100)
     """
     return describe(_texture, images, (STRIPES, COLUMNS))
 

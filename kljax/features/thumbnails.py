@@ -7,10 +7,20 @@ from kljax.features.batching import checked_images
 
 
 def pixels(images: ArrayLike, cell: int = 1) -> np.ndarray:
-    """Values in [0, 1] by row, column and channel, averaged over squares of `cell` pixels.
+    """The image itself as a vector, with values from 0 to 1, in order of row, column and channel.
 
-    >>> pixels(np.full((2, 8, 4, 3), 255, np.uint8), cell=4).tolist()[0]
-    [1.0, 1.0, 1.0, 1.0, 1.0, 1.0]
+    Args:
+        images: uint8 RGB, (n, height, width, 3). They are not resized.
+        cell: average over squares of this many pixels a side. The "thumbnail" features use 4.
+
+    Returns:
+        float32, (n, d), with three numbers for each square.
+
+    Example:
+        >>> import numpy as np
+        >>> from kljax import features
+        >>> features.pixels(np.full((1, 8, 4, 3), 255, np.uint8), cell=4).tolist()
+        [[1.0, 1.0, 1.0, 1.0, 1.0, 1.0]]
     """
     stack = checked_images(images, (cell, cell))
     rows, columns = stack.shape[1] // cell, stack.shape[2] // cell

@@ -37,7 +37,21 @@ class Tile:
 
 
 def write_report(outcome: Results | Matches, path: PathLike, description: str = "") -> None:
-    """Write the page for `benchmark(..., examples=True)`, `evaluate_model` or `search_gallery`."""
+    """Write one self-contained HTML page with the scores, curves and ranked pictures.
+
+    Args:
+        outcome: what `benchmark`, `evaluate_model` or `search_gallery` gave. Call `benchmark` with
+            `examples=True`, or its page has no rankings to show.
+        path: the file to write.
+        description: a line of text for the page, such as which model was used.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> model = kljax.fit(digits[:20], method="euclidean")
+        >>> matches = kljax.search_gallery(model, digits[20:22], digits[:20], k=3)
+        >>> kljax.report.write_report(matches, "found.html")
+    """
     content = (
         _search_content(outcome) if isinstance(outcome, Matches) else _benchmark_content(outcome)
     )

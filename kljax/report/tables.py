@@ -55,6 +55,17 @@ def notes(results: Results) -> list[str]:
 
 
 def format_results(results: Results) -> str:
+    """A benchmark's results as the command line prints them: a summary, the scores and notes.
+
+    Args:
+        results: what `benchmark`, `evaluate_model` or `demo` gave.
+
+    Example:
+        >>> import kljax
+        >>> results = kljax.benchmark(kljax.load_digits()[:60], "euclidean", trials=1)
+        >>> "mAP" in kljax.report.format_results(results)
+        True
+    """
     paragraphs = [
         printable(results.describe()),
         format_rows(score_rows(results)),
@@ -64,6 +75,17 @@ def format_results(results: Results) -> str:
 
 
 def format_model(matcher: Matcher) -> str:
+    """A model as `kljax fit` prints it: its method, sizes, chosen settings and any threshold.
+
+    Args:
+        matcher: what `fit`, `enrol` or `load_matcher` gave.
+
+    Example:
+        >>> import kljax
+        >>> model = kljax.fit(kljax.load_digits()[:20], method="euclidean")
+        >>> print(kljax.report.format_model(model))
+        euclidean: 10 classes, 64 features (given), 64 dimensions
+    """
     learner, extractor = matcher.learner, matcher.extractor
     features = (
         f"{extractor.features} at {extractor.size[0]}x{extractor.size[1]}" if extractor else "given"
@@ -89,6 +111,23 @@ def format_model(matcher: Matcher) -> str:
 
 
 def classification_rows(result: Classification) -> Rows:
+    """The answers of `classify` as a table, for `format_rows` or `write_csv`.
+
+    Args:
+        result: what `classify` gave.
+
+    Returns:
+        A heading, and then (query, id, distance) for each query. The id is "unknown" for a query
+        beyond the model's threshold.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> answers = kljax.classify(kljax.fit(digits[:20], method="euclidean"), digits[20:22])
+        >>> heading, *rows = kljax.report.classification_rows(answers)
+        >>> heading, len(rows)
+        (('query', 'id', 'distance'), 2)
+    """
     answers = zip(result.names, result.ids, result.distances, result.known, strict=True)
     rows = [
         (name, label if known else UNKNOWN, distance) for name, label, distance, known in answers
@@ -97,6 +136,23 @@ def classification_rows(result: Classification) -> Rows:
 
 
 def match_rows(matches: Matches) -> Rows:
+    """The matches of `search_gallery` as a table, for `format_rows` or `write_csv`.
+
+    Args:
+        matches: what `search_gallery` gave.
+
+    Returns:
+        A heading, and then (query, rank, match, id, distance) for each match of each query.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> model = kljax.fit(digits[:20], method="euclidean")
+        >>> matches = kljax.search_gallery(model, digits[20:22], digits[:20], k=3)
+        >>> heading, *rows = kljax.report.match_rows(matches)
+        >>> heading, len(rows)
+        (('query', 'rank', 'match', 'id', 'distance'), 6)
+    """
     gallery, rows = matches.gallery, []
     for name, distances, indices in zip(
         matches.queries.names, matches.distances, matches.indices, strict=True
@@ -108,7 +164,17 @@ def match_rows(matches: Matches) -> Rows:
 
 
 def format_rows(rows: Rows) -> str:
-    """Aligned columns, with control characters escaped."""
+    """A table as text in aligned columns. Control characters are escaped.
+
+    Args:
+        rows: rows of equal length. Floats are shown to six significant figures.
+
+    Example:
+        >>> import kljax
+        >>> print(kljax.report.format_rows([("query", "distance"), ("new.jpg", 0.25)]))
+        query    distance
+        new.jpg  0.25
+    """
     cells = [
         [
             f"{cell:.6g}" if isinstance(cell, float | np.floating) else printable(cell)
@@ -121,7 +187,19 @@ def format_rows(rows: Rows) -> str:
 
 
 def write_csv(rows: Rows, path: PathLike) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a table as CSV. Text that a spreadsheet would run as a formula gets an apostrophe.
+
+    Args:
+        rows: the rows, with any heading first.
+        path: the file to write.
+
+    Example:
+        >>> import kljax
+        >>> from pathlib import Path
+        >>> kljax.report.write_csv([("id", "distance"), ("=ada", 0.25)], "answers.csv")
+        >>> Path("answers.csv").read_text().split()
+        ['id,distance', "'=ada,0.25"]
+    """
     text = io.StringIO()
     csv.writer(text).writerows(
         [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows

@@ -22,7 +22,25 @@ SORTED_AT_ONCE = 2**18  # Distances; they stay in a core's cache between the cop
 
 @dataclass(frozen=True)
 class Scores:
-    """The quality of a ranking, in fractions. Queries without a match are left out of the means."""
+    """How good a ranking is, as `evaluate` gives it. Every score is a fraction from 0 to 1.
+
+    A query with no match in the gallery is skipped, and is left out of the means.
+
+    Attributes:
+        cmc: the cumulative match curve. `cmc[k - 1]` is the share of queries with a match among
+            their first k items.
+        ap_rule: how average precision was computed, "non-interpolated" or "trapezoid".
+        first_ranks: the rank of each query's first match, from 1. It is 0 for a skipped query.
+        average_precisions: each query's average precision. It is NaN for a skipped query.
+        mean_inp: the mean inverse negative penalty, which is a query's number of matches divided
+            by the rank of its last one.
+
+    Example:
+        >>> import kljax
+        >>> scores = kljax.evaluate([[0.2, 0.1]], ["ann"], ["ann", "bob"])
+        >>> scores.cmc[:2].tolist(), scores.mean_ap
+        ([0.0, 1.0], 0.5)
+    """
 
     cmc: np.ndarray  # cmc[k - 1] is the share of queries with a match in the first k.
     ap_rule: APRule
@@ -32,14 +50,17 @@ class Scores:
 
     @property
     def mean_ap(self) -> float:
+        """The mean average precision, mAP."""
         return float(np.nanmean(self.average_precisions))
 
     @property
     def scored(self) -> int:
+        """How many queries had a match in the gallery."""
         return int(np.count_nonzero(self.first_ranks))
 
     @property
     def skipped(self) -> int:
+        """How many queries had no match in the gallery."""
         return len(self.first_ranks) - self.scored
 
     def __repr__(self) -> str:
@@ -121,13 +142,27 @@ def evaluate(
     ap_rule: APRule = "non-interpolated",
     max_rank: int | None = None,
 ) -> Scores:
-    """Score a (queries, gallery) matrix of distances.
+    """Score a matrix of distances by its cumulative match curve (Li eq. 7), mAP and mINP.
 
-    A wrong item that ties with a match goes before it, so the gallery's order never matters.
-    The curve runs to `max_rank`: by default the gallery's length, and at least 50.
+    A gallery item matches a query if it has the query's id. A wrong item that ties with a match is
+    ranked before it, so the gallery's order never matters.
 
-    >>> evaluate([[0.1, 0.2, 0.3]], ["ann"], ["ann", "bob", "ann"])
-    Scores(rank 1 1.0000, non-interpolated mAP 0.8333, mINP 0.6667, 1 queries scored, 0 skipped)
+    Args:
+        distances: from each query to each gallery item, (queries, gallery). Smaller is nearer.
+        query_ids, gallery_ids: the classes, as numbers or text.
+        query_cameras, gallery_cameras: give both or neither. With them, an item that has both the
+            query's id and its camera is left out of that query's ranking.
+        ap_rule: "non-interpolated" averages the precision at each match. "trapezoid" is
+            Market-1501's rule, which averages the precision at each match and just before it.
+        max_rank: the length of the curve. By default the gallery's length, and at least 50.
+
+    Returns:
+        The `Scores`.
+
+    Example:
+        >>> import kljax
+        >>> kljax.evaluate([[0.1, 0.2, 0.3]], ["ann"], ["ann", "bob", "ann"])
+        Scores(rank 1 1.0000, non-interpolated mAP 0.8333, mINP 0.6667, 1 queries scored, 0 skipped)
     """
     relevance = Relevance(query_ids, gallery_ids, query_cameras, gallery_cameras)
     matrix = as_numbers(distances)
@@ -146,7 +181,27 @@ def evaluate_vectors(
     ap_rule: APRule = "non-interpolated",
     max_rank: int | None = None,
 ) -> Scores:
-    """`evaluate` on squared Euclidean distances, without ever holding them all."""
+    """Score vectors by their squared Euclidean distances, under the rules of `evaluate`.
+
+    It works in blocks, so the whole matrix of distances is never in memory.
+
+    Args:
+        queries: the queries' vectors, (queries, d).
+        gallery: the gallery's vectors, (gallery, d).
+        query_ids, gallery_ids: the classes, as numbers or text.
+        query_cameras, gallery_cameras: give both or neither. With them, an item that has both the
+            query's id and its camera is left out of that query's ranking.
+        ap_rule: "non-interpolated", or Market-1501's "trapezoid".
+        max_rank: the length of the curve. By default the gallery's length, and at least 50.
+
+    Returns:
+        The `Scores`.
+
+    Example:
+        >>> import kljax
+        >>> kljax.evaluate_vectors([[0.0]], [[1.0], [2.0]], ["ann"], ["bob", "ann"]).mean_ap
+        0.5
+    """
     relevance = Relevance(query_ids, gallery_ids, query_cameras, gallery_cameras)
     a, b = as_vectors(queries, gallery)
     _check_shape((len(a), len(b)), relevance)

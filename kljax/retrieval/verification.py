@@ -13,7 +13,7 @@ FEWEST_COUNTED = 30
 
 @dataclass(frozen=True)
 class ROC:
-    """The shares of wrong and of right pairs that each threshold accepts."""
+    """For each threshold, the shares of wrong pairs and of right pairs at most that far apart."""
 
     thresholds: np.ndarray
     false_accept: np.ndarray
@@ -21,10 +21,12 @@ class ROC:
 
     @property
     def area(self) -> float:
+        """The area under the curve: the chance that a right pair is nearer than a wrong one."""
         return float(np.trapezoid(self.true_accept, self.false_accept))
 
     @property
     def equal_error_rate(self) -> float:
+        """The error rate where wrong pairs are accepted as often as right ones are refused."""
         return float(np.interp(1, self.false_accept + self.true_accept, self.false_accept))
 
     def true_accept_at(self, false_accept: ArrayLike) -> np.ndarray:
@@ -33,10 +35,24 @@ class ROC:
 
 
 def verification_roc(right: ArrayLike, wrong: ArrayLike) -> ROC:
-    """The ROC from the distances of matching pairs and of other pairs.
+    """The ROC curve for deciding from a pair's distance whether it shows one class.
 
-    >>> verification_roc([1, 3], [2, 4]).area
-    0.75
+    A threshold accepts the pairs that are at most that far apart.
+
+    Args:
+        right: the distances of pairs that show one class.
+        wrong: the distances of pairs that show two classes.
+
+    Returns:
+        The curve, with the arrays `thresholds`, `false_accept` and `true_accept`, and the numbers
+        `area` and `equal_error_rate`. Its `true_accept_at(rate)` is the largest share of right
+        pairs that can be accepted without accepting more than `rate` of the wrong ones.
+
+    Example:
+        >>> import kljax
+        >>> roc = kljax.verification_roc(right=[1, 3], wrong=[2, 4])
+        >>> roc.area, float(roc.true_accept_at(0.1))
+        (0.75, 0.5)
     """
     right, wrong = np.sort(right, axis=None), np.sort(wrong, axis=None)
     if not len(right) or not len(wrong):
@@ -50,13 +66,20 @@ def verification_roc(right: ArrayLike, wrong: ArrayLike) -> ROC:
 def open_set_rate(
     known: ArrayLike, correct: ArrayLike, unknown: ArrayLike, false_accept: float
 ) -> float:
-    """The share of known queries that are accepted and rightly named, at a false-accept rate.
+    """The open-set identification rate: the share of known queries both accepted and rightly named.
 
-    `known` and `unknown` are queries' distances to their nearest class, and `correct` says
-    whether each known query's nearest class is its own.
+    The threshold is the loosest one that accepts at most `false_accept` of the unknown queries.
 
-    >>> open_set_rate([1, 2, 9], [True, False, True], unknown=[5, 6], false_accept=0.1)
-    0.3333333333333333
+    Args:
+        known: for each query of a known class, its distance to the nearest class.
+        correct: for each of those queries, whether the nearest class is its own.
+        unknown: for each query of an unknown class, its distance to the nearest class.
+        false_accept: the share of unknown queries that may be accepted, from 0 to 1.
+
+    Example:
+        >>> import kljax
+        >>> kljax.open_set_rate([1, 9], [True, True], unknown=[5, 6], false_accept=0.1)
+        0.5
     """
     named = np.where(correct, known, np.inf)
     return float(verification_roc(named, unknown).true_accept_at(false_accept))
