@@ -14,15 +14,15 @@ from kljax.data.dataset import JUNK, Dataset
 from kljax.data.roles import (
     USUAL_NAMES,
     Expected,
-    account,
-    ambiguous,
+    ambiguity_error,
     as_parts,
+    bare_name,
+    best_ranked,
     checked_labels,
-    listed,
+    choose_for_role,
+    describe_origin,
     part_named,
-    plain,
-    strongest,
-    the_one,
+    short_list,
     usual_role,
 )
 from kljax.errors import InputError
@@ -48,20 +48,23 @@ def read_arrays(path: Path, expected: Expected) -> Dataset:
     """A .npz, .npy or .mat file. Arrays may be named for a part, as `X_train` or `query_f` are."""
     arrays = _load(path)
     given = expected.given_roles(list(arrays), path)
-    claims: dict[str | None, dict[str, dict[str, int]]] = {}
+    candidates: dict[str | None, dict[str, dict[str, int]]] = {}
     for name in arrays:
-        part, rank, role = _meaning(name)
+        part, rank, role = _part_and_role(name)
         rank, role = (-1, given[name]) if name in given else (rank, role)
-        claims.setdefault(part, {}).setdefault("name" if role == "path" else role, {})[name] = rank
-    claims = {part: own for part, own in claims.items() if "feature" in own}
-    if not claims:
+        role = "name" if role == "path" else role
+        candidates.setdefault(part, {}).setdefault(role, {})[name] = rank
+    candidates = {part: own for part, own in candidates.items() if "feature" in own}
+    if not candidates:
         raise InputError(
-            f"{path} has no array called `features`. It has: {listed(list(arrays))}. "
+            f"{path} has no array called `features`. It has: {short_list(list(arrays))}. "
             "Name one with --column NAME=feature."
         )
-    if None in claims and len(claims) > 1:  # Beside a test part, the plain arrays are for training.
-        claims = {None: claims[None]} if "train" in claims else {"train": claims.pop(None)} | claims
-    read = {part: _read_part(path, arrays, own, expected) for part, own in claims.items()}
+    if None in candidates and len(candidates) > 1:
+        # Beside a test part, the arrays named for no part are for training.
+        unnamed = candidates.pop(None)
+        candidates = {None: unnamed} if "train" in candidates else {"train": unnamed} | candidates
+    read = {part: _read_part(path, arrays, own, expected) for part, own in candidates.items()}
     data = read[None][0] if None in read else _joined(path, {p: r[0] for p, r in read.items()})
     sources = [names for _, names in read.values()]
     used = {role: ", ".join(own[role] for own in sources if role in own) for role in sources[0]}
@@ -69,7 +72,7 @@ def read_arrays(path: Path, expected: Expected) -> Dataset:
     left_out = [name for name in arrays if name not in taken]
     if junk := sum(len(part) for part, _ in read.values()) - len(data):
         left_out.append(f"{junk} gallery rows with the id {JUNK}")
-    return _with_settings(replace(data, origin=account(used, left_out)), arrays, path)
+    return _with_settings(replace(data, origin=describe_origin(used, left_out)), arrays, path)
 
 
 def write_arrays(data: Dataset, path: PathLike) -> None:
@@ -81,9 +84,9 @@ def write_arrays(data: Dataset, path: PathLike) -> None:
         np.savez(file, **{key: value for key, value in arrays.items() if value is not None})
 
 
-def _meaning(name: str) -> tuple[str | None, int, str]:
+def _part_and_role(name: str) -> tuple[str | None, int, str]:
     """An array's part of the split, if it has one, and its rank and role."""
-    struct, key = map(plain, ["", *name.split(".")][-2:])
+    struct, key = map(bare_name, ["", *name.split(".")][-2:])
     readings = [(part_named(struct), key)]
     for cut in range(1, len(key)):
         head, tail = key[:cut], key[cut:]
@@ -96,26 +99,26 @@ def _meaning(name: str) -> tuple[str | None, int, str]:
 
 
 def _read_part(
-    path: Path, arrays: Arrays, claims: dict[str, dict[str, int]], expected: Expected
+    path: Path, arrays: Arrays, candidates: dict[str, dict[str, int]], expected: Expected
 ) -> tuple[Dataset, dict[str, str]]:
     """The samples of one part, and the array that served for each role."""
 
     def best(ranks: dict[str, int]) -> dict[str, np.ndarray]:
-        return {name: _readable(arrays[name], name, path) for name in strongest(ranks)}
+        return {name: _readable(arrays[name], name, path) for name in best_ranked(ranks)}
 
-    if len(choices := best(claims["feature"])) > 1:
-        raise ambiguous("feature", list(choices), path)
+    if len(choices := best(candidates["feature"])) > 1:
+        raise ambiguity_error("feature", list(choices), path)
     ((source, features),) = choices.items()
     used: dict[str, str] = {}
     labels: dict[str, Any] = {}
     for role in FIELDS:
-        excusable = role == "name" or (role == "id" and not expected.needs_ids)
-        with suppress(*[InputError] * excusable):
-            if ranks := _per_sample(claims.get(role, {}), arrays, features.shape):
-                name = the_one(role, choices := best(ranks), path)
+        is_optional = role == "name" or (role == "id" and not expected.needs_ids)
+        with suppress(*[InputError] * is_optional):
+            if ranks := _of_sample_length(candidates.get(role, {}), arrays, features.shape):
+                name = choose_for_role(role, choices := best(ranks), path)
                 labels[FIELDS[role]], used[role] = _labels(choices[name], role, name, path), name
-    if expected.needs_ids and "id" in used and claims["id"][used["id"]] >= 0:
-        _check_rivals(used["id"], {name: arrays[name] for name in claims["id"]}, path)
+    if expected.needs_ids and "id" in used and candidates["id"][used["id"]] >= 0:
+        _check_ids_repeat(used["id"], {name: arrays[name] for name in candidates["id"]}, path)
     if "ids" not in labels and expected.needs_ids and "a MATLAB object" in arrays:
         _readable(None, "an object", path)
     count = next(map(len, labels.values()), None)
@@ -125,12 +128,14 @@ def _read_part(
             raise InputError(
                 f"{path} has {len(features)} rows of features, but {len(values)} {key}."
             )
-    prefix = path.name if _meaning(source)[0] is None else f"{path.name}:{source}"
+    prefix = path.name if _part_and_role(source)[0] is None else f"{path.name}:{source}"
     labels.setdefault("names", np.array([f"{prefix}:{row}" for row in range(len(features))]))
     return Dataset(path.name, features=features, **labels), used | {"features": source}
 
 
-def _per_sample(ranks: dict[str, int], arrays: Arrays, shape: tuple[int, ...]) -> dict[str, int]:
+def _of_sample_length(
+    ranks: dict[str, int], arrays: Arrays, shape: tuple[int, ...]
+) -> dict[str, int]:
     """Without the arrays of another length, such as the classes' names or a setting.
 
     If that leaves none, those with kljax's own names stay, so that their fault is reported.
@@ -148,7 +153,7 @@ def _per_sample(ranks: dict[str, int], arrays: Arrays, shape: tuple[int, ...]) -
     }
 
 
-def _check_rivals(name: str, choices: Arrays, path: Path) -> None:
+def _check_ids_repeat(name: str, choices: Arrays, path: Path) -> None:
     """Ids that never repeat may only number the rows."""
     counts = {
         key: (array.size, len(np.unique(array)))
@@ -156,9 +161,11 @@ def _check_rivals(name: str, choices: Arrays, path: Path) -> None:
         if array is not None
     }
     size, distinct = counts[name]
-    rivals = [key for key, count in counts.items() if count[0] == size and 1 < count[1] < size]
-    if distinct == size and rivals:
-        raise ambiguous("id", [name, *rivals], f"{path} has no {name!r} twice")
+    alternatives = [
+        key for key, count in counts.items() if count[0] == size and 1 < count[1] < size
+    ]
+    if distinct == size and alternatives:
+        raise ambiguity_error("id", [name, *alternatives], f"{path} has no {name!r} twice")
 
 
 def _joined(path: Path, parts: dict[Any, Dataset]) -> Dataset:
@@ -268,14 +275,14 @@ def _load(path: Path) -> Arrays:
                 from scipy.sparse import load_npz
 
                 return {"features": dense(load_npz(path))}
-            return {name: _member(archive, name) for name in archive}
+            return {name: _archive_array(archive, name) for name in archive}
     except InputError:
         raise
     except (OSError, ValueError, EOFError, IndexError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is damaged, or is not a {path.suffix} file of numbers.") from None
 
 
-def _member(archive: Any, name: str) -> np.ndarray | None:
+def _archive_array(archive: Any, name: str) -> np.ndarray | None:
     """Reading Python objects could run code that is stored with them."""
     try:
         array = archive[name]

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median_high
 
 from kljax.data.images import has_image_suffix
-from kljax.data.roles import Expected, spelling, usual_role
+from kljax.data.roles import Expected, normalised_name, usual_role
 from kljax.errors import InputError
 
 # Not all of these can be read, but none may be passed over as a remark: 1.234,5 or $5 or 12 kg.
@@ -20,7 +20,7 @@ def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell)) and not DATE_OR_FILE.fullmatch(cell)
 
 
-def first_of_table(rows: list[Row]) -> int:
+def first_table_row(rows: list[Row]) -> int:
     """Among a file's first rows: the header, or else the first row of data."""
     shapes = [
         tuple(n for n, cell in enumerate(row) if is_number(cell) or has_image_suffix(cell))
@@ -40,7 +40,7 @@ def first_of_table(rows: list[Row]) -> int:
 
 def is_header(first: Row, below: list[Row], expected: Expected, path: Path) -> bool:
     """Whether the first row names the columns. Numbers can be names, as wavelengths are."""
-    given = set(map(spelling, expected.roles))
+    given = set(map(normalised_name, expected.roles))
     if any(map(has_image_suffix, first)) or any(
         re.fullmatch(r"column \d+", name) for name in given
     ):
@@ -51,7 +51,9 @@ def is_header(first: Row, below: list[Row], expected: Expected, path: Path) -> b
     if numbers and words and all(cell in columns[n] for n, cell in words.items()):
         return False  # Its text comes again below, as a class does.
     names_something = any(
-        usual_role(cell) or spelling(cell) in given or (below and all(map(is_number, columns[n])))
+        usual_role(cell)
+        or normalised_name(cell) in given
+        or (below and all(map(is_number, columns[n])))
         for n, cell in words.items()
     )
     if not numbers or names_something or set(expected.columns or [None]) <= set(first):

@@ -11,11 +11,11 @@ from kljax.data.roles import (
     MISSING,
     USUAL_NAMES,
     Expected,
-    ambiguous,
+    ambiguity_error,
+    bare_name,
+    normalised_name,
     part_named,
-    plain,
     same_groups,
-    spelling,
     usual_role,
 )
 from kljax.data.sheets import Sheet
@@ -24,42 +24,45 @@ from kljax.errors import InputError
 GIVEN, UNNAMED = -1, len(USUAL_NAMES)  # Ranks, before and after those of the usual names.
 
 # For each role, the columns that could have it, each with its rank. "text" holds those with none.
-Claims = dict[str, dict[int, int]]
+Candidates = dict[str, dict[int, int]]
 
 
-def claims_of(sheet: Sheet, expected: Expected) -> Claims:
-    claims = _by_column(sheet, expected)
-    _settle_files(sheet, claims)
-    _settle_ids(sheet, claims, expected)
-    _settle_codes(sheet, claims)
-    return claims
+def role_candidates(sheet: Sheet, expected: Expected) -> Candidates:
+    candidates = _by_column(sheet, expected)
+    _resolve_file_columns(sheet, candidates)
+    _resolve_id_column(sheet, candidates, expected)
+    _ignore_class_codes(sheet, candidates)
+    return candidates
 
 
-def _by_column(sheet: Sheet, expected: Expected) -> Claims:
+def _by_column(sheet: Sheet, expected: Expected) -> Candidates:
     given = expected.given_roles(list(filter(None, sheet.headings)), sheet.path)
-    wanted, present = set(map(spelling, expected.columns or ())), set(map(spelling, sheet.headings))
+    wanted = set(map(normalised_name, expected.columns or ()))
+    present = set(map(normalised_name, sheet.headings))
     # A table that has all of a model's features gives those and no others.
     wanted = wanted if wanted <= present else set()
-    claims: Claims = {role: {} for role in ("id", "path", "name", "feature", "text", "ignore")}
+    candidates: Candidates = {
+        role: {} for role in ("id", "path", "name", "feature", "text", "ignore")
+    }
     seen = set()
     for column, heading in enumerate(sheet.headings):
-        is_needed = spelling(heading) in wanted or plain(heading) in ("id", "path")
+        is_needed = normalised_name(heading) in wanted or bare_name(heading) in ("id", "path")
         if not (is_needed or sheet.samples[column] or any(sheet.text(column))):
-            claims["ignore"] |= {column: UNNAMED} if heading else {}
+            candidates["ignore"] |= {column: UNNAMED} if heading else {}
             continue
         if not heading and column:
             place = sheet.place(int((sheet.text(column) != "").argmax()))
             raise InputError(f"{place}: column {column + 1} has a value but no heading.")
-        if (key := plain(heading) if usual_role(heading) else heading) in seen:
+        if (key := bare_name(heading) if usual_role(heading) else heading) in seen:
             raise InputError(f"{sheet.path} has two columns called {heading!r}.")
         seen.add(key)
-        if heading in given or spelling(heading) in wanted:
+        if heading in given or normalised_name(heading) in wanted:
             rank, role = GIVEN, given.get(heading, "feature")
         else:
             rank, role = _likely_role(sheet, column)
             role = "ignore" if role == "feature" and wanted else role
-        claims.setdefault(role, {})[column] = rank
-    return claims
+        candidates.setdefault(role, {})[column] = rank
+    return candidates
 
 
 def _likely_role(sheet: Sheet, column: int) -> tuple[int, str]:
@@ -68,22 +71,22 @@ def _likely_role(sheet: Sheet, column: int) -> tuple[int, str]:
     rank, role = usual_role(heading) or (UNNAMED, None)
     known = [cell for cell in cells if cell not in MISSING]
     if 2 * sum(map(is_number, known)) <= len(known) - 1 or not known:
-        if role in ("set", None) and cells and all(part_named(plain(cell)) for cell in cells):
-            parts = {part_named(plain(cell)) for cell in set(sheet.text(column))}
+        if role in ("set", None) and cells and all(part_named(bare_name(cell)) for cell in cells):
+            parts = {part_named(bare_name(cell)) for cell in set(sheet.text(column))}
             if role or (len(parts) > 1 and parts & {"train", "gallery"}):
                 return rank, "split"
         if role in (None, "ignore") and cells and all(map(has_image_suffix, cells)):
             return UNNAMED, "path"
         return rank, role or "text"
     is_whole = not any(re.search(r"[.,]\d*[1-9]", cell) for cell in cells)
-    if role and (plain(heading) == role or (is_whole and role != "path")):
+    if role and (bare_name(heading) == role or (is_whole and role != "path")):
         return rank, role
     return rank, "ignore" if _is_counter(sheet, column) else "feature"
 
 
 def _is_counter(sheet: Sheet, column: int) -> bool:
     """Whether a column of numbers only says which row this is, or when it was taken."""
-    name = plain(sheet.headings[column])
+    name = bare_name(sheet.headings[column])
     is_time, is_serial = re.fullmatch(r"time(s|ms|sec)?", name), name in ("no", "image", "file")
     if not name or name.startswith("timestamp"):
         return True
@@ -99,20 +102,23 @@ def _is_counter(sheet: Sheet, column: int) -> bool:
     return False
 
 
-def _settle_files(sheet: Sheet, claims: Claims) -> None:
+def _resolve_file_columns(sheet: Sheet, candidates: Candidates) -> None:
     """Beside columns of numbers, file names may only say where the numbers came from."""
-    files, features = claims["path"], claims["feature"]
+    files, features = candidates["path"], candidates["feature"]
     if not files and not features:  # Kaggle's manifests list their files under `id` or `name`.
         for role in ("id", "name"):
-            for column, rank in list(claims[role].items()):
+            for column, rank in list(candidates[role].items()):
                 if rank != GIVEN and any(map(has_image_suffix, sheet.samples[column])):
-                    files[column] = claims[role].pop(column)
+                    files[column] = candidates[role].pop(column)
     if files and not sheet.has_header and len(features) < 3:  # A list of images and labels.
-        claims["id"] = claims["id"] or dict.fromkeys([*features, *claims["text"]], UNNAMED)
-        claims["ignore"] |= features
+        candidates["id"] = candidates["id"] or dict.fromkeys(
+            [*features, *candidates["text"]], UNNAMED
+        )
+        candidates["ignore"] |= features
         features.clear()
     is_certain = any(
-        rank == GIVEN or plain(sheet.headings[n]) in ("path", "paths") for n, rank in files.items()
+        rank == GIVEN or bare_name(sheet.headings[n]) in ("path", "paths")
+        for n, rank in files.items()
     )
     for column in [] if is_certain or not features else list(files):
         heading, cells = sheet.headings[column], sheet.samples[column]
@@ -122,23 +128,23 @@ def _settle_files(sheet: Sheet, claims: Claims) -> None:
                 f"{sheet.path} has both images and columns of numbers. To use the images, give "
                 f"--column '{heading}=path'. To use the numbers, give --column '{heading}=name'."
             )
-        claims["name"][column] = files.pop(column) + UNNAMED + column
+        candidates["name"][column] = files.pop(column) + UNNAMED + column
 
 
-def _settle_ids(sheet: Sheet, claims: Claims, expected: Expected) -> None:
+def _resolve_id_column(sheet: Sheet, candidates: Candidates, expected: Expected) -> None:
     """Without an id, the only text that repeats is one. An id that never repeats may be none."""
 
     def could_be_classes(column: int) -> bool:
         cells = sheet.text(column)
         return all(cells) and 1 < len(np.unique(cells)) < len(cells)
 
-    ids = claims["id"]
+    ids = candidates["id"]
     first = min(ids, key=ids.__getitem__, default=None)
     if first is None:
-        texts = list(filter(could_be_classes, claims["text"]))
-        if len(choices := texts or list(filter(could_be_classes, claims["name"]))) == 1:
+        texts = list(filter(could_be_classes, candidates["text"]))
+        if len(choices := texts or list(filter(could_be_classes, candidates["name"]))) == 1:
             classes = sheet.text(choices[0])
-            codes = _code_columns(sheet, claims)
+            codes = _code_columns(sheet, candidates)
             if all(same_groups(classes, sheet.text(column)) for column in codes):
                 ids[choices[0]] = UNNAMED
     elif (
@@ -147,23 +153,23 @@ def _settle_ids(sheet: Sheet, claims: Claims, expected: Expected) -> None:
         and len(set(sheet.text(first))) == len(sheet.rows)
     ):
         # A manifest's other columns are remarks, unless its ids are mere numbers.
-        has_remarks = claims["path"] and not all(map(is_number, sheet.samples[first]))
-        others = [] if has_remarks else [*claims["text"], *claims["name"]]
-        if rivals := list(filter(could_be_classes, dict.fromkeys([*ids, *others]))):
-            names = [sheet.headings[column] for column in (first, *rivals)]
-            raise ambiguous("id", names, f"{sheet.path} has no {names[0]!r} twice")
+        has_remarks = candidates["path"] and not all(map(is_number, sheet.samples[first]))
+        others = [] if has_remarks else [*candidates["text"], *candidates["name"]]
+        if alternatives := list(filter(could_be_classes, dict.fromkeys([*ids, *others]))):
+            names = [sheet.headings[column] for column in (first, *alternatives)]
+            raise ambiguity_error("id", names, f"{sheet.path} has no {names[0]!r} twice")
 
 
-def _settle_codes(sheet: Sheet, claims: Claims) -> None:
+def _ignore_class_codes(sheet: Sheet, candidates: Candidates) -> None:
     """A column that numbers the classes would give the answers away."""
-    if claims["id"] and len(claims["feature"]) > 1:
-        classes = sheet.text(min(claims["id"], key=claims["id"].__getitem__))
-        for column in _code_columns(sheet, claims):
+    if candidates["id"] and len(candidates["feature"]) > 1:
+        classes = sheet.text(min(candidates["id"], key=candidates["id"].__getitem__))
+        for column in _code_columns(sheet, candidates):
             if len(set(classes)) > 2 and same_groups(classes, sheet.text(column)):
-                claims["ignore"][column] = claims["feature"].pop(column)
+                candidates["ignore"][column] = candidates["feature"].pop(column)
 
 
-def _code_columns(sheet: Sheet, claims: Claims) -> list[int]:
+def _code_columns(sheet: Sheet, candidates: Candidates) -> list[int]:
     """The features that could be classes' codes: each number from 0 or 1 up, with repeats."""
 
     def holds_codes(column: int) -> bool:
@@ -176,6 +182,6 @@ def _code_columns(sheet: Sheet, claims: Claims) -> list[int]:
             set(counting[1:]),
         )
 
-    features = [column for column, rank in claims["feature"].items() if rank != GIVEN]
+    features = [column for column, rank in candidates["feature"].items() if rank != GIVEN]
     # Codes stand at either end of the features, so a wide table of counts costs little here.
     return list(filter(holds_codes, dict.fromkeys(features[:2] + features[-2:])))

@@ -40,7 +40,7 @@ def download(name: str | Source, folder: PathLike = ".") -> tuple[Path, str]:
         raise InputError(f"kljax does not download {source.name}. {source.where}.")
     target = Path(folder) / source.name
     if target.exists():
-        if not _is_sound(target, source):
+        if not _matches_digest(target, source):
             raise InputError(
                 f"{target} exists, and does not match {source.name}'s digest. Move it away."
             )
@@ -50,12 +50,12 @@ def download(name: str | Source, folder: PathLike = ".") -> tuple[Path, str]:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as scratch:
         archive, unpacked = _fetch(source, Path(scratch), target)
         places = [unpacked, *(path for path in sorted(unpacked.iterdir()) if path.is_dir())]
-        sound = [place for place in places if _is_sound(place, source)]
+        sound = [place for place in places if _matches_digest(place, source)]
         if not sound:
             raise InputError(
                 f"The images from {source.where} do not match {source.name}'s digest. That digest "
                 "came from another copy, so the archive may still be right. It is kept as "
-                f"{_keep(archive, target)}. If you trust it, unpack it as {target}."
+                f"{_keep_archive(archive, target)}. If you trust it, unpack it as {target}."
             )
         sound[-1].rename(target)
     return target, source.citation
@@ -69,7 +69,7 @@ def images_digest(data: Dataset) -> str:
     return digest.hexdigest()
 
 
-def _is_sound(folder: Path, source: Source) -> bool:
+def _matches_digest(folder: Path, source: Source) -> bool:
     try:
         data = read_benchmark(folder)
     except InputError:  # Its files are named or laid out otherwise.
@@ -77,7 +77,7 @@ def _is_sound(folder: Path, source: Source) -> bool:
     return data is not None and images_digest(data) == source.digest
 
 
-def _keep(archive: Path, target: Path) -> Path:
+def _keep_archive(archive: Path, target: Path) -> Path:
     """Move the archive beside `target`, named by its bytes so that it replaces no other file."""
     with archive.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()

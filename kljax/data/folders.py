@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from kljax.data.dataset import JUNK, Dataset
-from kljax.data.roles import PART_NAMES, Expected, account, as_text, listed, part_named, plain
+from kljax.data.roles import (
+    PART_NAMES,
+    Expected,
+    as_text,
+    bare_name,
+    describe_origin,
+    part_named,
+    short_list,
+)
 from kljax.errors import InputError
 
 # Each holds only where every image follows it.
@@ -27,8 +35,8 @@ Folders = list[tuple[str, ...]]  # Each image's, without those whose meaning has
 
 def read_folder(root: Path, paths: list[Path], expected: Expected) -> Dataset:
     """The images at `paths`, labelled by where they lie below `root` and by their names."""
-    folders = _unwrapped([path.parts[len(root.parts) : -1] for path in paths])
-    folders = _without_fillers(folders)
+    folders = _without_wrapper_folders([path.parts[len(root.parts) : -1] for path in paths])
+    folders = _without_lone_subfolders(folders)
     strays = _outside_the_split(root, folders, expected)
     kept = [row for row, own in enumerate(folders) if own[:1] not in strays]
     files = np.array(paths, object)[kept]
@@ -39,13 +47,13 @@ def read_folder(root: Path, paths: list[Path], expected: Expected) -> Dataset:
     used = {role: "folders" for role, values in levels.items() if values is not None}
     left_out = sorted(f"{own[0]}/" if own else "loose images" for own in strays)
 
-    data = _with_classes(data, _unwrapped(folders), LEAF in expected.roles, used)
+    data = _with_classes(data, _without_wrapper_folders(folders), LEAF in expected.roles, used)
     data = _with_fields_of_names(data, used)
     if expected.needs_ids and data.ids is not None and data.cameras is not None:
         junk = data.ids.astype(str) == str(JUNK)
         data = data[~junk]
         left_out += [f"{junk.sum()} images with the id {JUNK}"] if junk.any() else []
-    return replace(data, origin=account(used, left_out))
+    return replace(data, origin=describe_origin(used, left_out))
 
 
 def _part_of(folder: str) -> str | None:
@@ -54,15 +62,15 @@ def _part_of(folder: str) -> str | None:
 
 
 def _camera_of(folder: str) -> str | None:
-    match = re.fullmatch(CAMERA_FOLDER, plain(folder))
+    match = re.fullmatch(CAMERA_FOLDER, bare_name(folder))
     return match and match[1]
 
 
 def _is_content(folder: str) -> bool:
-    return bool(re.fullmatch(CONTENT_FOLDER, plain(folder)))
+    return bool(re.fullmatch(CONTENT_FOLDER, bare_name(folder)))
 
 
-def _unwrapped(folders: Folders) -> Folders:
+def _without_wrapper_folders(folders: Folders) -> Folders:
     """An archive often unpacks into one folder more, and a part may keep its images in one."""
     while all(folders) and len({own[0] for own in folders}) == 1:
         if min(map(len, folders)) == 1 and not _is_content(folders[0][0]):
@@ -71,7 +79,7 @@ def _unwrapped(folders: Folders) -> Folders:
     return folders
 
 
-def _without_fillers(folders: Folders) -> Folders:
+def _without_lone_subfolders(folders: Folders) -> Folders:
     """A part's only subfolder, such as test/test or val/images, is no class."""
     inside: dict[str, set[str]] = {}
     for own in filter(None, folders):
@@ -121,7 +129,7 @@ def _with_classes(data: Dataset, folders: Folders, by_leaf: bool, used: dict[str
         np.array(_leaves(folders, data.split) if by_leaf else [own[0] for own in folders])
     )
     if all(map(_is_content, names := list(np.unique(ids)))):
-        return replace(data, name=f"{data.name}, whose folders are {listed(names)},")
+        return replace(data, name=f"{data.name}, whose folders are {short_list(names)},")
     used["id"] = "the innermost folders" if by_leaf else "folders"
     if not by_leaf and len(set(folders)) > len(names):
         used["id"] = f"the outer folders (--id-column {LEAF} takes the inner ones)"

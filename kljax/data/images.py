@@ -84,7 +84,7 @@ def read_picture(path: Path, longest_needed: int, stretch: bool = True) -> Image
     """
     with _opened(path) as image:
         image.draft(None, (4 * longest_needed,) * 2)  # A large JPEG decodes faster at a fraction.
-        levels = _deep_levels(image, path) if stretch or image.mode[0] in "IF" else None
+        levels = _high_depth_pixels(image, path) if stretch or image.mode[0] in "IF" else None
         image.load()
         picture = image if levels is None else Image.fromarray(_eight_bits(levels, stretch))
         # Pillow's `exif_transpose` also rewrites the other tags, and fails on odd ones.
@@ -119,7 +119,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"Cannot read the image {path}: {error}") from None
 
 
-def _deep_levels(image: Any, path: Path) -> np.ndarray | None:
+def _high_depth_pixels(image: Any, path: Path) -> np.ndarray | None:
     """The pixels of an image that has more than eight bits a channel, and is not yet loaded."""
     if image.mode[0] in "IF":
         return np.asarray(image)

@@ -15,7 +15,7 @@ from kljax.data.benchmarks import read_benchmark
 from kljax.data.dataset import Dataset
 from kljax.data.folders import read_folder
 from kljax.data.images import image_files, is_image
-from kljax.data.roles import Expected, listed, plain, spelling
+from kljax.data.roles import Expected, bare_name, normalised_name, short_list
 from kljax.data.sources import find_source
 from kljax.data.tables import read_table
 from kljax.errors import InputError
@@ -91,21 +91,22 @@ def in_column_order(data: Dataset, columns: tuple[str, ...] | None) -> Dataset:
     if not columns or not data.columns or columns == data.columns or data.features is None:
         return data
     order: list[int | None] = [None] * len(columns)
-    for form in (plain, spelling, str):  # The strictest match counts.
+    for form in (bare_name, normalised_name, str):  # The strictest match counts.
         places = {form(name): place for place, name in enumerate(data.columns)}
         if len(places) == len(data.columns):
             order = [
                 places.get(form(name), found) for name, found in zip(columns, order, strict=True)
             ]
     is_numbered = any(
-        len({plain(name).rstrip(digits) for name in own}) == 1 for own in (columns, data.columns)
+        len({bare_name(name).rstrip(digits) for name in own}) == 1
+        for own in (columns, data.columns)
     )
     if set(order) == {None} and is_numbered:
         return data
     if None in order:
         raise InputError(
             f"{data.name} lacks the column {columns[order.index(None)]!r}. "
-            f"It has {listed(data.columns)}."
+            f"It has {short_list(data.columns)}."
         )
     return replace(data, features=data.features[:, np.array(order)], columns=columns)
 
@@ -117,14 +118,14 @@ def _read_path(source: PathLike, expected: Expected, multiple_query: bool = Fals
             "go to a learner's `fit`, or a model's `predict`."
         )
     if not (path := Path(source)).exists():
-        raise InputError(f"There is no {path}.{_advice(path)}")
+        raise InputError(f"There is no {path}.{_download_advice(path)}")
     if path.is_dir() and (benchmark := read_benchmark(path, multiple_query)):
         return benchmark
     if multiple_query:
         raise InputError("Multiple queries are Market-1501's. For other data, give a `set` column.")
     if path.is_dir():
         if not (paths := image_files(path)):
-            raise InputError(f"{path} holds no images.{_advice(path)}")
+            raise InputError(f"{path} holds no images.{_download_advice(path)}")
         return read_folder(path, paths, expected)
     if path.suffix.lower() in (".npz", ".npy", ".mat"):
         return read_arrays(path, expected)
@@ -190,7 +191,7 @@ def load_digits() -> Dataset:
     )
 
 
-def _advice(path: Path) -> str:
+def _download_advice(path: Path) -> str:
     """Where to get the data set that a missing folder is named after."""
     source = None if path.suffix in (".csv", ".npz", ".mat") else find_source(path.name)
     if source is None:

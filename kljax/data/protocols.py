@@ -85,7 +85,7 @@ class Splitter:
         return appearance(self.data)
 
     @cached_property
-    def _twins(self) -> np.ndarray:
+    def _exact_copies(self) -> np.ndarray:
         """Equal for samples that are exactly alike, unless that is common enough to be chance."""
         prints = fingerprints(self._appearance, self._appearance.dtype)
         return np.where(classes_sharing(prints, self.classes) > 2, np.arange(len(prints)), prints)
@@ -96,7 +96,7 @@ class Splitter:
         test = np.append(split.query, split.gallery)
         leaks = np.isin(self.sightings[split.train], self.sightings[test])
         if len(unseen := test[~np.isin(self.classes[test], self.classes[split.train])]):
-            leaks |= np.isin(self._twins[split.train], self._twins[unseen])
+            leaks |= np.isin(self._exact_copies[split.train], self._exact_copies[unseen])
         if leaks.all():
             raise InputError(
                 f"Every training sample of {self.data.name} is a copy of a test sample, or is in "
@@ -133,16 +133,16 @@ class Splitter:
         firsts = rows[first_rows(groups)]
         classes = encode(self.classes[firsts])
 
-        def turns() -> np.ndarray:
+        def priorities() -> np.ndarray:
             """One draw for each row, so that a copy in one class does not reshuffle the others."""
             return rng.random(len(rows))[first_rows(groups)]
 
         if protocol == "disjoint":
             trains = _training_half(classes.max(initial=0) + 1, rng)[classes]
             cameras = None if data.cameras is None else encode(data.cameras[firsts])
-            parts = _disjoint(classes, trains, cameras, turns())
+            parts = _disjoint(classes, trains, cameras, priorities())
         else:
-            parts = _closed_set(classes, probes, turns())
+            parts = _closed_set(classes, probes, priorities())
         if not parts[1].any():
             raise InputError(
                 f"No class of {data.name} has a sample left to query with. Copies, near copies "
@@ -170,16 +170,16 @@ def _half_of_the_queried(
 
 
 def _disjoint(
-    classes: np.ndarray, train: np.ndarray, cameras: np.ndarray | None, turns: np.ndarray
+    classes: np.ndarray, train: np.ndarray, cameras: np.ndarray | None, priorities: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     if cameras is not None and cameras.max() == 1:
-        turns += cameras
-    gallery = ~train & (places_within(classes, turns) == 0)
+        priorities += cameras
+    gallery = ~train & (places_within(classes, priorities) == 0)
     return train, ~train & ~gallery, gallery
 
 
 def _closed_set(
-    classes: np.ndarray, probes: int | None, turns: np.ndarray
+    classes: np.ndarray, probes: int | None, priorities: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     counts = np.bincount(classes)
     kept = (counts + 1) // 2 if probes is None else np.maximum(counts - probes, 1)
@@ -189,7 +189,7 @@ def _closed_set(
             "(copies, near copies and sets count as one). "
             "Use --protocol disjoint, which tests on other identities."
         )
-    train = places_within(classes, turns) < kept[classes]
+    train = places_within(classes, priorities) < kept[classes]
     return train, ~train, np.zeros_like(train)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from kljax.errors import InputError
 
-Claimant = TypeVar("Claimant")
+Candidate = TypeVar("Candidate")
 
 ROLES = ("id", "camera", "split", "set", "path", "name", "feature", "ignore")
 # Names are compared in lower case, without spaces or punctuation. An earlier row outranks a later.
@@ -61,24 +61,26 @@ class Expected:
 
     def given_roles(self, names: list[str], source: object) -> dict[str, str]:
         """The roles that the user gave to any of these names."""
-        wanted = {spelling(name): role for name, role in self.roles.items()}
-        if self.needs_ids and (absent := set(wanted) - set(map(spelling, names))):
-            raise InputError(f"{source} has no {min(absent)!r}. It has {listed(names)}.")
-        return {name: wanted[spelling(name)] for name in names if spelling(name) in wanted}
+        wanted = {normalised_name(name): role for name, role in self.roles.items()}
+        if self.needs_ids and (absent := set(wanted) - set(map(normalised_name, names))):
+            raise InputError(f"{source} has no {min(absent)!r}. It has {short_list(names)}.")
+        return {
+            name: wanted[normalised_name(name)] for name in names if normalised_name(name) in wanted
+        }
 
 
-def spelling(name: object) -> str:
+def normalised_name(name: object) -> str:
     """A name without the differences that a person would not count."""
     return unicodedata.normalize("NFC", str(name)).strip().casefold()
 
 
-def plain(name: str) -> str:
+def bare_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def usual_role(name: str, usual: Sequence[tuple[str, str]] = USUAL_NAMES) -> tuple[int, str] | None:
     """The rank and role that a name usually has."""
-    key = plain(name)
+    key = bare_name(name)
     for rank, (role, pattern) in enumerate(usual):
         if re.fullmatch(pattern, key):
             return rank, role
@@ -93,7 +95,7 @@ def part_named(name: str) -> str | None:
 def as_parts(values: np.ndarray, source: object) -> np.ndarray:
     """A split's values under their standard names."""
     names, codes = np.unique(values.astype(str), return_inverse=True)
-    parts = [part_named(plain(name)) for name in names]
+    parts = [part_named(bare_name(name)) for name in names]
     if None in parts:
         raise InputError(
             f"{source}: the split must be one of {', '.join(PART_NAMES)}, "
@@ -126,17 +128,17 @@ def checked_labels(values: np.ndarray, role: str, place: Callable[[int], str]) -
     raise InputError(f"{place(row)}: the {role} {fault}.")
 
 
-def strongest(ranks: Mapping[Claimant, int]) -> list[Claimant]:
+def best_ranked(ranks: Mapping[Candidate, int]) -> list[Candidate]:
     """Those that share the best rank."""
     best = min(ranks.values())
-    return [claimant for claimant, rank in ranks.items() if rank == best]
+    return [candidate for candidate, rank in ranks.items() if rank == best]
 
 
-def the_one(role: str, choices: Mapping[str, np.ndarray], source: object) -> str:
+def choose_for_role(role: str, choices: Mapping[str, np.ndarray], source: object) -> str:
     """Which of the equally likely names has a role. A class's code and its name do not conflict."""
     first, *others = choices.values()
     if not all(same_groups(first, other) for other in others):
-        raise ambiguous(role, list(choices), source)
+        raise ambiguity_error(role, list(choices), source)
     return min(choices, key=lambda name: str(choices[name].flat[0]).isdigit())
 
 
@@ -148,19 +150,19 @@ def same_groups(first: np.ndarray, second: np.ndarray) -> bool:
     )
 
 
-def ambiguous(role: str, names: list[str], source: object) -> InputError:
+def ambiguity_error(role: str, names: list[str], source: object) -> InputError:
     option = "--id-column NAME" if role == "id" else f"--column NAME={role}"
     return InputError(
         f"{source}: the {role} could be {' or '.join(map(repr, names))}. Choose with {option}."
     )
 
 
-def listed(names: list[str] | tuple[str, ...], most: int = 8) -> str:
+def short_list(names: list[str] | tuple[str, ...], most: int = 8) -> str:
     shown = names if len(names) <= most else [*names[: most - 2], "…", names[-1]]
     return ", ".join(shown) or "nothing"
 
 
-def account(used: Mapping[str, str], left_out: list[str]) -> str:
+def describe_origin(used: Mapping[str, str], left_out: list[str]) -> str:
     """What each role was read from, for `Dataset.origin`."""
     parts = [f"{role} from {name}" for role, name in used.items()]
-    return "; ".join(parts + [f"left out: {listed(left_out)}"] * bool(left_out))
+    return "; ".join(parts + [f"left out: {short_list(left_out)}"] * bool(left_out))

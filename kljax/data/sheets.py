@@ -11,7 +11,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from kljax.data.cells import first_of_table, is_header
+from kljax.data.cells import first_table_row, is_header
 from kljax.data.images import has_image_suffix
 from kljax.data.roles import Expected
 from kljax.errors import InputError
@@ -19,7 +19,8 @@ from kljax.errors import InputError
 SEPARATORS = ",;\t| "
 TITLE_LINES = 20
 SAMPLED_ROWS = 100
-UNIT = "\x1f"  # Stands between the cells of a row, so that no later step meets a quotation mark.
+# Stands between the cells of a row, so that no later step meets a quotation mark.
+CELL_BREAK = "\x1f"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Sheet:
         return [list(filter(None, column)) for column in zip(*rows, strict=True)]
 
     def text(self, column: int) -> np.ndarray:
-        return np.array([row.split(UNIT, column + 1)[column].strip() for row in self.rows])
+        return np.array([row.split(CELL_BREAK, column + 1)[column].strip() for row in self.rows])
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         """These columns as float64, or an error that names the first cell at fault."""
@@ -70,7 +71,7 @@ class Sheet:
     def _has_decimal_commas(self, columns: list[int]) -> bool:
         """Whether no cell has a point, and some commas cannot be thousands separators."""
         certain = False
-        for cells in (row.split(UNIT) for row in self.rows):
+        for cells in (row.split(CELL_BREAK) for row in self.rows):
             chosen = [cells[column].strip() for column in columns]
             if "." in "".join(chosen):
                 return False
@@ -88,31 +89,31 @@ def read_sheet(path: Path, expected: Expected) -> Sheet:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     if not numbered:
         raise InputError(f"{path} is empty.")
-    start = first_of_table([_cells(row) for _, row in numbered[:TITLE_LINES]])
+    start = first_table_row([_cells(row) for _, row in numbered[:TITLE_LINES]])
     lines, rows = (list(part) for part in zip(*numbered[start:], strict=True))
     headings = _cells(rows[0])
     below = [_cells(row) for row in rows[1 :: len(rows) // SAMPLED_ROWS + 1]]
     if has_header := is_header(headings, below, expected, path):
         del lines[0], rows[0]
-        counts_rows = [row.partition(UNIT)[0] for row in rows[:3]] == ["1", "2", "3"]
+        counts_rows = [row.partition(CELL_BREAK)[0] for row in rows[:3]] == ["1", "2", "3"]
         if counts_rows and all(len(row) == len(headings) + 1 and row[-1] for row in below):
             headings.insert(0, "")  # R gives its row numbers no heading.
     else:
         headings = [f"column {n}" if cell else "" for n, cell in enumerate(headings, 1)]
     if not rows:
         raise InputError(f"{path} has no rows below its header.")
-    width = max(len(headings), *(row.count(UNIT) + 1 for row in rows))
-    rows = [row + UNIT * (width - 1 - row.count(UNIT)) for row in rows]
+    width = max(len(headings), *(row.count(CELL_BREAK) + 1 for row in rows))
+    rows = [row + CELL_BREAK * (width - 1 - row.count(CELL_BREAK)) for row in rows]
     return Sheet(path, headings + [""] * (width - len(headings)), has_header, rows, lines)
 
 
 def _cells(row: str) -> list[str]:
-    return [cell.strip() for cell in row.split(UNIT)]
+    return [cell.strip() for cell in row.split(CELL_BREAK)]
 
 
 def _parsed(rows: list[str], columns: list[int]) -> np.ndarray | None:
     try:
-        values = np.loadtxt(rows, delimiter=UNIT, usecols=columns, comments=None, ndmin=2)
+        values = np.loadtxt(rows, delimiter=CELL_BREAK, usecols=columns, comments=None, ndmin=2)
     except ValueError:
         return None
     return values if np.isfinite(values).all() else None
@@ -130,9 +131,11 @@ def _rows(path: Path) -> Iterator[tuple[int, str]]:
         for number, line in lines:
             if '"' in line:  # Its row may go on over further lines.
                 row = _unquoted(chain([line], (more for _, more in lines)), separator, number, path)
+            elif separator == " ":
+                row = _split_at_spaces(line)
             else:
-                row = _split_at_spaces(line) if separator == " " else line.replace(separator, UNIT)
-            if row.strip(UNIT + " \t\n") and not line.startswith("sep="):
+                row = line.replace(separator, CELL_BREAK)
+            if row.strip(CELL_BREAK + " \t\n") and not line.startswith("sep="):
                 yield number, row.rstrip("\n")
 
 
@@ -151,7 +154,7 @@ def _separator(lines: list[str]) -> str:
 def _unquoted(lines: Iterator[str], separator: str, number: int, path: Path) -> str:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return UNIT.join(next(reader)).replace("\n", " ")
+        return CELL_BREAK.join(next(reader)).replace("\n", " ")
     except csv.Error:
         raise InputError(f"{path}, line {number}: check the quotation marks.") from None
 
@@ -160,4 +163,6 @@ def _split_at_spaces(line: str) -> str:
     """A list of files often has spaces inside the names, so a first name runs to its suffix."""
     words = line.split()
     end = next((n for n, word in enumerate(words, 1) if has_image_suffix(word)), 1)
-    return UNIT.join(words if end == len(words) else line.strip().rsplit(None, len(words) - end))
+    return CELL_BREAK.join(
+        words if end == len(words) else line.strip().rsplit(None, len(words) - end)
+    )

@@ -52,7 +52,7 @@ SOURCES = (
 def find_source(name: str) -> Source | None:
     """The data set that a folder's name stands for, whatever its case or version."""
 
-    def plain(text: str) -> str:
+    def bare(text: str) -> str:
         return re.sub(r"[^a-z0-9]", "", text.lower())
 
-    return next((source for source in SOURCES if plain(name).startswith(plain(source.name))), None)
+    return next((source for source in SOURCES if bare(name).startswith(bare(source.name))), None)

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from kljax.data.columns import claims_of
+from kljax.data.columns import role_candidates
 from kljax.data.dataset import Dataset
 from kljax.data.roles import (
     Expected,
-    account,
-    ambiguous,
+    ambiguity_error,
     as_parts,
+    bare_name,
+    best_ranked,
     checked_labels,
-    listed,
-    plain,
-    strongest,
-    the_one,
+    choose_for_role,
+    describe_origin,
+    short_list,
 )
 from kljax.data.sheets import Sheet, read_sheet
 from kljax.errors import InputError
@@ -30,20 +30,20 @@ SUMMARY = r"(grand|sub)?totals?|sum|average|mean|sd|stdev"
 def read_table(path: Path, expected: Expected) -> Dataset:
     """A manifest if a column names image files, and otherwise a table of features."""
     sheet = read_sheet(path, expected)
-    claims = claims_of(sheet, expected)
+    candidates = role_candidates(sheet, expected)
     columns, labels = {}, {}
     for role in ("id", "camera", "split", "set", "path", "name"):
-        excusable = [InputError] if role == "id" and not expected.needs_ids else []
-        if claims.get(role):
-            with suppress(*excusable):
-                column = _best(sheet, role, claims[role])
+        is_optional = [InputError] if role == "id" and not expected.needs_ids else []
+        if candidates.get(role):
+            with suppress(*is_optional):
+                column = _best(sheet, role, candidates[role])
                 labels[role], columns[role] = _labels(sheet, column, role), column
 
-    features = [] if "path" in labels else list(claims.get("feature", {}))
+    features = [] if "path" in labels else list(candidates.get("feature", {}))
     used = {role: sheet.headings[column] or "the first column" for role, column in columns.items()}
     if features:
-        used["features"] = listed(names := tuple(sheet.headings[column] for column in features))
-    unused = {n for own in claims.values() for n in own} - {*columns.values(), *features}
+        used["features"] = short_list(names := tuple(sheet.headings[column] for column in features))
+    unused = {n for own in candidates.values() for n in own} - {*columns.values(), *features}
     numbered = np.array([f"{path.name}:{row}" for row in range(len(sheet.rows))])
     data = Dataset(
         path.name,
@@ -52,7 +52,9 @@ def read_table(path: Path, expected: Expected) -> Dataset:
         labels.get("camera"),
         labels.get("split"),
         labels.get("set"),
-        origin=account(used, [sheet.headings[n] or "the first column" for n in sorted(unused)]),
+        origin=describe_origin(
+            used, [sheet.headings[n] or "the first column" for n in sorted(unused)]
+        ),
     )
     if "path" in labels:
         return replace(data, paths=_image_paths(sheet, labels["path"]))
@@ -63,10 +65,12 @@ def read_table(path: Path, expected: Expected) -> Dataset:
 
 
 def _best(sheet: Sheet, role: str, ranks: dict[int, int]) -> int:
-    tied = {sheet.headings[n]: n for n in strongest(ranks)}
+    tied = {sheet.headings[n]: n for n in best_ranked(ranks)}
     if len(tied) > 1 and role == "path":
-        raise ambiguous(role, list(tied), sheet.path)
-    return tied[the_one(role, {name: sheet.text(n) for name, n in tied.items()}, sheet.path)]
+        raise ambiguity_error(role, list(tied), sheet.path)
+    return tied[
+        choose_for_role(role, {name: sheet.text(n) for name, n in tied.items()}, sheet.path)
+    ]
 
 
 def _labels(sheet: Sheet, column: int, role: str) -> np.ndarray:
@@ -86,7 +90,7 @@ def _labels(sheet: Sheet, column: int, role: str) -> np.ndarray:
                 "Format the column as text and save it again."
             )
         is_lone = row >= len(labels) - 3 and np.count_nonzero(labels == label) == 1
-        if is_lone and re.fullmatch(SUMMARY, plain(label)):
+        if is_lone and re.fullmatch(SUMMARY, bare_name(label)):
             raise InputError(f"{sheet.place(row)}: {label} looks like a summary row. Remove it.")
     if all(re.fullmatch(r"-?\d+[.,]\d+(e\+\d\d)?", label) for label in distinct):
         numbers = [Decimal(label.replace(",", ".")) for label in distinct]
