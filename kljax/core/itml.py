@@ -1,15 +1,16 @@
 """ITML: information-theoretic metric learning (Davis et al., ICML 2007)."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
 from kljax.core.derivatives import as_root, conjugate_gradients
-from kljax.core.linalg import Matrix, Number, Rows, Scalar, exact_jit, inverse, log_det, symmetric
+from kljax.core.linalg import Matrix, Number, Rows, Scalar, exact_jit, identity_like, inverse, log_det, symmetric
 from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, run_solver
 
 PerPair = Float[Array, " n"]
@@ -102,32 +103,66 @@ def _project_block(gamma: Number, m: Matrix, block: tuple) -> tuple[Matrix, tupl
     Each adds β(Mv)(Mv)ᵀ to M. Its effect on the later pairs shows in their small matrix of inner
     products under M, so the rank-one updates run on that instead.
     """
-    differences, signs, multipliers, targets = block
-    mapped = differences @ m
+    differences, *pairs = block
+    # With Mv as columns, no product has a transpose on its left, which XLA multiplies slowly.
+    mapped = m @ differences.T
+    mixtures, betas, *updated = jax.lax.platform_dependent(
+        differences @ mapped,
+        gamma,
+        *pairs,
+        cpu=_in_one_kernel(partial(_take_turns, _add_one_by_one)),
+        default=partial(_take_turns, lambda weights, table, turn: table[turn] + weights @ table),
+    )
+    steps = mapped @ mixtures.T
+    return m + (steps * betas[None]) @ steps.T, tuple(updated)
 
-    # Each row of the table is a pair's inner products and then three numbers: before its turn its
-    # sign, multiplier and 1/target, and after it its β, multiplier and 1/target. One array keeps
-    # the loop to a few kernels, whose launches are most of its time.
-    def project(index: Array, table: Array) -> Array:
-        sign, multiplier, reach = table[index, BLOCK:]
-        earlier = jnp.where(jnp.arange(BLOCK) < index, table[:, BLOCK] * table[:, index], 0)
-        row = table[index] + earlier @ table
-        distance = row[index]
-        pull = sign * gamma / (gamma + 1) * (1 / distance - reach)
+
+def _take_turns(
+    add_earlier: Callable[[Array, Array, Array], Array],
+    products: Matrix,
+    gamma: Number,
+    signs: PerPair,
+    multipliers: PerPair,
+    targets: PerPair,
+) -> tuple[Matrix, PerPair, PerPair, PerPair]:
+    """Each pair's Mv at its turn, as a mixture of the first ones; its β, multiplier and target.
+
+    A row of the table is a pair's inner products and then its mixture. At its turn it gains a
+    multiple of each earlier row.
+    """
+
+    def project(turn: Array, state: tuple) -> tuple:
+        table, betas, multipliers, targets = state
+        row = add_earlier(betas * table[:, turn], table, turn)
+        distance, sign, multiplier, target = row[turn], signs[turn], multipliers[turn], targets[turn]
+        pull = sign * gamma / (gamma + 1) * (1 / distance - 1 / target)
         alpha = jnp.where(distance > 0, jnp.minimum(multiplier, pull), 0)
         beta = sign * alpha / (1 - sign * alpha * distance)
-        place = jnp.arange(BLOCK + 3) - BLOCK
-        after = jnp.where(
-            place == 0,
-            beta,
-            jnp.where(place == 1, multiplier - alpha, reach + sign * alpha / gamma),
+        after = row, beta, multiplier - alpha, target / (1 + sign * alpha * target / gamma)
+        return tuple(
+            jax.lax.dynamic_update_index_in_dim(whole, part, turn, axis=0)
+            for whole, part in zip(state, after, strict=True)
         )
-        return table.at[index].set(jnp.where(place < 0, row, after))
 
-    table = jnp.column_stack([mapped @ differences.T, signs, multipliers, 1 / targets])
-    table = jax.lax.fori_loop(0, BLOCK, project, table)
-    rows, betas, updated = table[:, :BLOCK], table[:, BLOCK], (table[:, -2], 1 / table[:, -1])
-    # Each Mv as it stood at its turn is the block's first Mv plus multiples of the earlier ones.
-    earlier = -(betas[:, None] * rows).T
-    steps = solve_triangular(earlier, mapped, lower=True, unit_diagonal=True)
-    return m + (steps * betas[:, None]).T @ steps, updated
+    table = jnp.hstack([products, identity_like(products)])
+    state = table, jnp.zeros_like(multipliers), multipliers, targets
+    table, *per_pair = jax.lax.fori_loop(0, BLOCK, project, state)
+    return table[:, BLOCK:], *per_pair
+
+
+def _add_one_by_one(weights: Array, table: Array, turn: Array) -> Array:
+    """`table[turn] + weights @ table`, passing over the weights from `turn` on, which are zero."""
+    return jax.lax.fori_loop(0, turn, lambda k, row: row + weights[k] * table[k], table[turn])
+
+
+def _in_one_kernel(function: Callable[..., tuple]) -> Callable[..., tuple]:
+    """Have XLA's CPU backend compile a function whole, as it does by itself for tiny loops.
+
+    Otherwise each operation in a loop is a kernel, and launching them takes most of the time.
+    """
+
+    def marked(*args: Any) -> tuple:
+        first, *rest = jax.jit(function)(*args)
+        return set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false"), *rest
+
+    return marked

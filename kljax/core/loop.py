@@ -81,7 +81,7 @@ def run_solver(solver: Solver, max_iterations: int) -> Solution:
     """Run a solver, and give its answer the derivatives of the optimum, not those of the steps."""
     fixed = jax.tree.map(lambda leaf: stop_gradient(leaf) if _is_traced(leaf) else leaf, solver)
     run = _start(fixed, max_iterations)
-    if _is_traced(run):
+    if _is_traced((fixed, run)):
         return _with_derivatives(solver, _advance(fixed, run, max_iterations))
     # A compiled loop cannot be interrupted, so this one returns to Python often.
     steps, unfinished = 1, True
