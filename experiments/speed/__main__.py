@@ -76,7 +76,7 @@ RACES = [
         relative_gap,
         1e-5,
     ),
-    Race("The same", "search", "the bare product", "product", 1 / 1.3, None, peer_repeats=3),
+    Race("The same", "search", "the bare product", "product", 1 / 1.2, None, peer_repeats=3),
     Race(
         "`KLDiscriminant`, 12,936 × 2,048",
         "discriminant",
@@ -88,7 +88,7 @@ RACES = [
         0,
     ),
     Race("The same", "discriminant", "scikit-learn's LDA, svd", "lda_svd", 4, relative_gap, 1e-2),
-    Race("ITML, 4,000 pairs × 100", "itml", "metric-learn", "itml", 5, relative_gap, 1e-6, 0),
+    Race("ITML, 4,000 pairs × 100", "itml", "metric-learn", "itml", 10, relative_gap, 1e-6, 0),
     Race(
         "LMNN, 1,000 × 32",
         "lmnn",

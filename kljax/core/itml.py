@@ -10,7 +10,17 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
 from kljax.core.derivatives import as_root, conjugate_gradients
-from kljax.core.linalg import Matrix, Number, Rows, Scalar, exact_jit, identity_like, inverse, log_det, symmetric
+from kljax.core.linalg import (
+    Matrix,
+    Number,
+    Rows,
+    Scalar,
+    exact_jit,
+    identity_like,
+    inverse,
+    log_det,
+    symmetric,
+)
 from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, run_solver
 
 PerPair = Float[Array, " n"]
@@ -134,7 +144,12 @@ def _take_turns(
     def project(turn: Array, state: tuple) -> tuple:
         table, betas, multipliers, targets = state
         row = add_earlier(betas * table[:, turn], table, turn)
-        distance, sign, multiplier, target = row[turn], signs[turn], multipliers[turn], targets[turn]
+        distance, sign, multiplier, target = (
+            row[turn],
+            signs[turn],
+            multipliers[turn],
+            targets[turn],
+        )
         pull = sign * gamma / (gamma + 1) * (1 / distance - 1 / target)
         alpha = jnp.where(distance > 0, jnp.minimum(multiplier, pull), 0)
         beta = sign * alpha / (1 - sign * alpha * distance)

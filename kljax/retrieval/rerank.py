@@ -8,23 +8,41 @@ from scipy import sparse
 
 from kljax.errors import InputError
 from kljax.retrieval.distances import Gallery, as_vectors, paired_distances
-from kljax.retrieval.search import Shortlist, check_count, in_order
+from kljax.retrieval.search import check_count
+from kljax.retrieval.shortlist import Shortlist
 from kljax.runtime.blocks import THREADS, in_threads, row_blocks, slices
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import products_on_threads, working_dtype
 
 TILE = 1024
-WORKING_BYTES, BYTES_PER_VECTOR = 400e6, 5000  # For blocks of distances, and for neighbours.
+WORKING_BYTES = 400e6  # For blocks of distances.
+BYTES_PER_VECTOR = 4000 + 500 * THREADS  # For its neighbours, and each thread's shortlist.
 
 
 def rerank(
     queries: ArrayLike, gallery: ArrayLike, k1: int = 20, k2: int = 6, lam: float = 0.3
 ) -> np.ndarray:
-    """Distances, (queries, gallery), that also reflect how many neighbours two vectors share.
+    """Compute distances that also reflect how many neighbours two vectors share.
 
-    The result is (1 − `lam`) times the Jaccard distance between sets of `k1` reciprocal neighbours,
-    averaged over the `k2` nearest, plus `lam` times the squared distance as a share of the query's
-    largest. Each query's row depends on the other queries.
+    This is k-reciprocal re-ranking (Zhong et al., CVPR 2017). The queries count as neighbours too,
+    so each query's result depends on the other queries.
+
+    Args:
+        queries: A table with one vector in each row, or a single vector.
+        gallery: A table of the vectors to rank.
+        k1: How many nearest neighbours are examined. Those that also have the vector among their
+            own `k1` nearest form its set.
+        k2: Each vector's set is averaged over this many nearest vectors, itself included.
+        lam: The weight, from 0 to 1, of the squared distance as a share of the query's largest.
+            The Jaccard distance between the sets has the rest.
+
+    Returns:
+        The distances, with a row for each query and a column for each gallery row.
+
+    Example:
+        >>> import kljax
+        >>> kljax.rerank([[0.0]], [[5.0], [0.1], [5.1]], k1=1, k2=1).argmin(axis=1)
+        array([1])
     """
     a, b = as_vectors(queries, gallery)
     require_memory(
@@ -98,13 +116,10 @@ def _neighbours(items: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         return shortlist, farthest
 
     with products_on_threads():
-        (best, farthest), *others = in_threads(
-            survey, [pairs[n::THREADS] for n in range(min(THREADS, len(pairs)))]
-        )
-    for shortlist, reach in others:
-        best.merge(slice(None), shortlist.distances, shortlist.indices)
-        np.maximum(farthest, reach, out=farthest)
-    return in_order(best.distances, best.indices, k)[1], np.where(farthest > 0, farthest, 1)
+        shares = [pairs[n::THREADS] for n in range(min(THREADS, len(pairs)))]
+        (first, *others), reaches = zip(*in_threads(survey, shares), strict=True)
+    farthest = np.max(reaches, axis=0)
+    return first.best(*others)[1], np.where(farthest > 0, farthest, 1)
 
 
 def _members(lists: np.ndarray, dtype: np.dtype) -> sparse.csr_array:

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 import kljax
 from kljax import InputError
 from kljax.retrieval.distances import squared_distances
+from kljax.retrieval.shortlist import Shortlist
 from tests.references import ranking
 from tests.support import identities
 
@@ -80,3 +81,18 @@ def test_reranking_equals_the_dense_version(count, settings, monkeypatch):
 
 def test_reranking_identical_items_is_finite():
     assert np.isfinite(kljax.rerank(np.ones((3, 2)), np.ones((40, 2)))).all()
+
+
+@given(st.integers(1, 20), st.integers(1, 300), st.integers(1, 90), st.sampled_from("CF"))
+def test_a_shortlist_keeps_the_smallest_of_tiles_in_either_layout(rows, width, k, order):
+    rng = np.random.default_rng(k)
+    # Some rows keep falling, so that they overflow while the others do not.
+    trend = np.arange(900) * rng.choice([0, 0, -0.2, 1], size=(rows, 1))
+    distances = np.round(rng.normal(size=(rows, 900)) * 50 + trend)
+    shortlist = Shortlist(rows, k, distances.dtype)
+    for start in range(0, 900, width):
+        shortlist.offer(slice(None), distances[:, start : start + width].copy(order), start)
+    values, columns = shortlist.best()
+    assert_array_equal(values, np.sort(distances)[:, :k])
+    assert_array_equal(np.take_along_axis(distances, columns, axis=1), values)
+    assert all(len(set(row)) == k for row in columns)
