@@ -4,6 +4,7 @@ from .data.download import download
 from .data.loading import load_data, load_digits
 from .data.protocols import make_splits
 from .errors import InputError
+from .learners.base import MetricLearner
 from .learners.discriminant.estimator import KLDiscriminant
 from .learners.euclidean import Euclidean
 from .learners.itml import ITML
@@ -11,10 +12,13 @@ from .learners.kissme import KISSME, BalancedKISSME
 from .learners.kl_metric import KLMetric
 from .learners.lmnn import LMNN
 from .learners.mahalanobis import Mahalanobis
+from .learners.moment_learner import MomentLearner
 from .learners.prdc import PRDC
-from .learners.scorer import retrieval_scorer
 from .learners.xqda import XQDA
+from .model.gallery import Gallery
+from .model.metric import Metric
 from .retrieval.rerank import rerank
+from .retrieval.scorer import retrieval_scorer
 from .retrieval.scoring import Scores, evaluate, evaluate_vectors
 from .retrieval.search import search
 from .retrieval.verification import open_set_rate, verification_roc
@@ -36,11 +40,15 @@ __all__ = [
     "BalancedKISSME",
     "Dataset",
     "Euclidean",
+    "Gallery",
     "InputError",
     "KLDiscriminant",
     "KLMetric",
     "Mahalanobis",
     "Matcher",
+    "Metric",
+    "MetricLearner",
+    "MomentLearner",
     "Scores",
     "benchmark",
     "classify",

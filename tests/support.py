@@ -1,5 +1,8 @@
 """Small generated data for the tests."""
 
+from functools import partial
+
+import jax
 import numpy as np
 from PIL import Image
 
@@ -10,6 +13,12 @@ LEARNERS = [getattr(kljax, name) for name in METHODS.values()]
 CLOSED_FORM = [
     learner for learner in LEARNERS if learner not in (kljax.ITML, kljax.LMNN, kljax.PRDC)
 ]
+
+# Compiling is nearly all of a small test's time.
+quick_jit = partial(
+    jax.jit,
+    compiler_options={"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False},
+)
 
 
 def identities(classes=12, each=4, width=6, seed=0, noise=0.5):

@@ -20,16 +20,19 @@ from .kissme import balanced_kissme_distance, balanced_kissme_matrix, pair_covar
 from .lmnn import lmnn_objective, lmnn_solve
 from .loop import Solution, Status
 from .minimizer import minimize
+from .moments import ClassMoments, class_moments, pair_moments
 from .paper_solver import paper_solve
 from .prdc import prdc_direction, prdc_distance, prdc_margins, prdc_objective
 from .xqda import xqda_directions, xqda_objective
 
 __all__ = [
+    "ClassMoments",
     "Solution",
     "Status",
     "balanced_kissme_distance",
     "balanced_kissme_matrix",
     "between_scatter",
+    "class_moments",
     "closed_form",
     "covariance_objective",
     "discriminant_coefficients",
@@ -42,6 +45,7 @@ __all__ = [
     "lmnn_solve",
     "minimize",
     "pair_covariances",
+    "pair_moments",
     "paper_gradient",
     "paper_solve",
     "paper_update",

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 
 from kljax.core.linalg import Matrix, Rows, Scalar, Vector, exact_jit, log_det, solve
+from kljax.core.moments import pairwise_scatter
 
 
 @exact_jit
@@ -64,8 +65,7 @@ def between_scatter(means: Rows) -> Matrix:
         >>> core.between_scatter(jnp.array([[0.0], [3.0]])).tolist()
         [[18.0]]
     """
-    centred = means - means.mean(axis=0, keepdims=True)
-    return 2 * len(means) * (centred.T @ centred)
+    return pairwise_scatter(means, jnp.ones(len(means), bool))
 
 
 @exact_jit

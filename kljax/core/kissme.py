@@ -11,7 +11,6 @@ from kljax.core.linalg import (
     Vector,
     exact_jit,
     inverse,
-    solve,
 )
 from kljax.core.spectral import eigenpairs, positive_matrix_root
 
@@ -92,7 +91,7 @@ def balanced_kissme_distance(
         3.0
     """
     difference = x - z
-    return difference @ (solve(similar_cov, difference) - gamma * solve(dissimilar_cov, difference))
+    return difference @ balanced_kissme_matrix(similar_cov, dissimilar_cov, gamma) @ difference
 
 
 @exact_jit

@@ -1,48 +1,82 @@
-"""What every learner shares: validation of input, distances, prediction and the fitted state."""
+"""What every learner shares: it checks its input, learns a `Metric`, and answers with it."""
 
-import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, ClassNamePrefixFeaturesOutMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, TransformerTags, column_or_1d
+from sklearn import base
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kljax import core
 from kljax.errors import InputError
 from kljax.labels import as_labels, encode
-from kljax.learners.samples import Samples, check_learnable, group_means
-from kljax.learners.settings import check_pca
-from kljax.learners.space import Space, fix_signs, reduce
-from kljax.retrieval.distances import Gallery
-from kljax.retrieval.scoring import distance_blocks
-from kljax.runtime.arrays import dense, within_range
+from kljax.learners.samples import Samples, check_learnable, labelled
+from kljax.learners.settings import Pca, check_settings
+from kljax.model.distances import AbsoluteDifferences, Signed, SquaredEuclidean
+from kljax.model.gallery import Gallery, known_classes
+from kljax.model.metric import Metric
+from kljax.model.stages import Centre, Project
+from kljax.runtime.arrays import as_numbers, checked_features, dense
 from kljax.runtime.interrupts import interruptible
-from kljax.runtime.memory import require_memory
-from kljax.runtime.products import product, project, working_dtype
+from kljax.runtime.namespaces import Array, holds_jax, nodes, read_only
 
-FLOATS = (np.float64, np.float32, np.float16)
+Fit = tuple[Metric, np.ndarray]  # A metric, and each class's mean embedding.
 
 
-class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstimator):
-    """A learned distance: Σₖ signₖ (componentₖ · (x − z))², unless a learner says otherwise.
+class Traits(NamedTuple):
+    """What the shared code must know about a learner before it is fitted."""
 
-    Fitted attributes:
+    distance: type = SquaredEuclidean
+    singletons_suffice: bool = False
+    # The rest concern a `MomentLearner`.
+    pooling: str = "classes"  # As for `class_moments`, or "pairs" for `pair_moments`.
+    dissimilar: Callable[[Samples, float], np.ndarray] | None = None  # In place of all pairs'.
+    matrices: int = 16  # Float64 matrices of the solved size that are alive at once.
+    shrinkage_rule: Callable[[int, float], float] | None = None
+    ridge_floor: float = 0.3  # For a singular covariance: the least multiple of the rule to try.
+    needs_rows: str | None = None  # Why it has no `partial_fit`.
+
+
+class MetricLearner(
+    base.ClassNamePrefixFeaturesOutMixin,
+    base.ClassifierMixin,
+    base.TransformerMixin,
+    base.BaseEstimator,
+):
+    """The base of every learner: a scikit-learn classifier and transformer around a `Metric`.
+
+    Rows may be NumPy or JAX arrays, data frames, or sparse matrices, which are made dense. Once
+    fitted, a learner gives a JAX array for a JAX array or a tracer, so its methods pass through
+    `jit`, `vmap` and `grad`. A setting that is left at "auto" is chosen from the training data,
+    and stored with a trailing underscore, such as `shrinkage_`.
+
+    Attributes:
+        metric_: the learned `Metric`.
+        gallery_: the classes' labels, counts and mean embeddings, as a `Gallery`.
         classes_: the distinct labels, sorted.
-        class_embeddings_: the mean embedding of each class.
-        mean_: the training mean, which is subtracted first.
-        components_: the directions, as rows. None stands for the identity.
-        signs_: +1 for each direction, then −1 for any that an indefinite metric subtracts.
+        class_embeddings_: their mean embeddings.
+        mean_: the training mean, which is subtracted before projecting.
+        components_: the directions of that projection, as rows, or None if there is none.
+        signs_: +1 for each number of an embedding, or −1 if the distance subtracts its square.
+
+    Example:
+        >>> import kljax
+        >>> model = kljax.Euclidean().fit([[0.0], [4.0]], ["a", "b"])
+        >>> isinstance(model, kljax.MetricLearner), model.classes_.tolist()
+        (True, ['a', 'b'])
     """
 
-    pca: float | None
-    components_: np.ndarray | None
-    _learns_from_singletons: ClassVar[bool] = False
+    pca: Pca
     __metadata_request__fit: ClassVar = {"cameras": True, "sets": True}
+
+    @property
+    def _traits(self) -> Traits:
+        return Traits()
+
+    def _learn(self, samples: Samples) -> Fit:
+        raise NotImplementedError
 
     @interruptible
     def fit(
@@ -51,46 +85,85 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
         y: ArrayLike,
         cameras: ArrayLike | None = None,
         sets: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Learn from rows `X` with labels `y` of any kind.
+        """Learn a metric from labelled rows.
 
-        With `cameras`, learners that are defined on pairs use only pairs that cross cameras.
-        Rows of one class and one of `sets`, such as a track, stay together when settings are
-        validated. Copies and near copies do so unmarked.
+        The work runs on a thread of its own, under the caller's JAX settings, so that Ctrl-C
+        raises `KeyboardInterrupt` at once. A factorisation that is under way still finishes in
+        the background, and a program that catches the interrupt waits for it at exit.
+
+        Args:
+            X: the rows, of shape (n, d). Float32 rows of extreme size are computed in float64.
+            y: each row's class, as numbers or text.
+            cameras: each row's camera. Learners on pairs then use only pairs that cross cameras.
+            sets: each row's set, such as a track. Rows of one class and one set stay together
+                when settings are validated. Copies and near copies do so unmarked.
+            sample_weight: how many times each row counts, so that a whole number equals repeating
+                it. If some lie between 0 and 1, all are scaled until the smallest of those is 1.
+                Like copies, weights play no part in validation. `ITML`, `LMNN` and `PRDC` do not
+                take them.
+
+        Example:
+            >>> import kljax
+            >>> X, y = [[0.0], [4.0], [9.0]], ["a", "a", "b"]
+            >>> model = kljax.Euclidean().fit(X, y, sample_weight=[3, 1, 1])
+            >>> model.class_embeddings_.tolist()
+            [[1.0], [9.0]]
         """
         self._start_afresh()
-        samples, classes, _ = self._samples(X, y, cameras, sets, reset=True)
-        if (
-            classes.dtype.kind == "f"
-            and len(classes) == len(samples.rows) > 1
-            and np.any(classes % 1)
-        ):
+        samples, ids = labelled(self._rows(X, reset=True), y, cameras, sets, sample_weight)
+        if ids.dtype.kind == "f" and len(ids) == len(samples.rows) > 1 and np.any(ids % 1):
             raise InputError("The labels look continuous: every class has a single sample.")
-        check_learnable(samples.counts, self._learns_from_singletons)
-        self._fit(samples)
-        self.classes_ = classes
-        return self
+        check_learnable(samples.counts, self._traits.singletons_suffice)
+        metric, embeddings = self._learn(samples)
+        return self._keep(metric, Gallery(ids, samples.totals, read_only(embeddings)))
 
-    def embed(self, X: ArrayLike) -> np.ndarray:
-        """Rows in the form that `distances_to` compares. Every learner has one."""
+    def embed(self, X: ArrayLike) -> Array:
+        """Rows in the form that `distances_to` compares. Every learner has one.
+
+        Args:
+            X: the rows.
+
+        Example:
+            >>> import kljax
+            >>> kljax.Euclidean().fit([[0.0], [4.0]], [0, 1]).embed([[3.0]]).tolist()
+            [[3.0]]
+        """
         check_is_fitted(self)
-        return self._embed(self._rows(X, reset=False))
+        return self.metric_.embed(self._rows(X, reset=False))
 
-    def distances_to(self, gallery: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from embedded queries to their distances to this embedded gallery."""
-        split = np.count_nonzero(self.signs_ > 0)
-        if split == len(self.signs_):
-            return Gallery(gallery).distances_from
-        added, taken = Gallery(gallery[:, :split]), Gallery(gallery[:, split:])
-        return lambda rows: (
-            added.distances_from(rows[:, :split]) - taken.distances_from(rows[:, split:])
-        )
+    def transform(self, X: ArrayLike) -> Array:
+        """Vectors whose squared Euclidean distance is the learned one.
 
-    def pool(self, embedded: np.ndarray, sets: ArrayLike) -> np.ndarray:
-        """One embedding for each set of rows, such as a track, in the order of the sorted sets."""
-        return group_means(embedded, encode(as_labels(sets, "sets", len(embedded)))).astype(
-            embedded.dtype
-        )
+        `PRDC` has none, and nor has a KISSME with `psd=False`. `set_output` gives data frames.
+
+        Args:
+            X: the rows.
+
+        Example:
+            >>> import jax, jax.numpy as jnp, kljax
+            >>> model = kljax.Euclidean().fit([[0.0], [4.0]], [0, 1])
+            >>> jax.jit(model.transform)(jnp.ones((1, 1)))
+            Array([[1.]], dtype=float32)
+        """
+        return self.embed(X)
+
+    def fit_transform(self, X: ArrayLike, y: ArrayLike, *labels: Any, **named: Any) -> Array:
+        """`fit`, and then `transform` of the same rows.
+
+        Args:
+            X: the rows.
+            y: their classes.
+            *labels: further arguments of `fit`, such as cameras.
+            **named: the same, by name.
+
+        Example:
+            >>> import kljax
+            >>> kljax.Euclidean(pca=1).fit_transform([[0.0, 1], [4.0, 1]], [0, 1]).round(6).tolist()
+            [[-2.0], [2.0]]
+        """
+        return self.fit(X, y, *labels, **named).transform(X)
 
     def pairwise_distances(
         self,
@@ -98,197 +171,172 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, BaseEstima
         B: ArrayLike | None = None,
         a_sets: ArrayLike | None = None,
         b_sets: ArrayLike | None = None,
-    ) -> np.ndarray:
-        """Squared distances from each row of `A` to each row of `B`, which defaults to `A`.
+    ) -> Array:
+        """The squared distance from each row of `A` to each row of `B`.
 
-        Rows with the same label in `a_sets` or `b_sets` are matched as one, in sorted order.
+        Args:
+            A: rows.
+            B: other rows. By default, `A`.
+            a_sets: a label for each row of `A`. Rows with the same label are matched as one, and
+                the result has a row for each label, in sorted order.
+            b_sets: the same for `B`, and the result's columns.
+
+        Example:
+            >>> import kljax
+            >>> model = kljax.Euclidean().fit([[0.0], [4.0]], [0, 1])
+            >>> model.pairwise_distances([[0.0], [2.0]], [[4.0]], a_sets=["t", "t"]).tolist()
+            [[9.0]]
         """
         queries = self.embed(A)
         gallery = queries if B is None else self.embed(B)
         queries = queries if a_sets is None else self.pool(queries, a_sets)
-        gallery = gallery if b_sets is None else self.pool(gallery, b_sets)
-        # Rows with a close match are copied to be checked, and an indefinite metric has two parts.
-        copies = 2.5 if self._is_euclidean() else 3.5
-        require_memory(
-            queries.itemsize * copies * len(queries) * len(gallery)
-            + queries.nbytes
-            + gallery.nbytes,
-            f"A matrix of {len(queries)} by {len(gallery)} distances",
-            "Pass fewer rows at a time",
-        )
-        return self.distances_to(gallery)(queries)
+        return self.distances_to(gallery if b_sets is None else self.pool(gallery, b_sets))(queries)
+
+    def distances_to(self, gallery: Array) -> Callable[[Array], Array]:
+        """A function from embedded queries to their distances to a gallery, for work in blocks.
+
+        Args:
+            gallery: rows from `embed`.
+
+        Example:
+            >>> import kljax
+            >>> model = kljax.Euclidean().fit([[0.0], [4.0]], [0, 1])
+            >>> model.distances_to(model.class_embeddings_)(model.embed([[1.0]])).tolist()
+            [[1.0, 9.0]]
+        """
+        return self.metric_.distances_to(gallery)
+
+    def pool(self, embedded: Array, sets: ArrayLike) -> Array:
+        """One embedding for each set of rows, in the order of the sorted sets.
+
+        Args:
+            embedded: rows from `embed`.
+            sets: a label for each row, such as its track.
+
+        Example:
+            >>> import kljax
+            >>> model = kljax.Euclidean().fit([[0.0], [4.0]], [0, 1])
+            >>> model.pool(model.embed([[5.0], [1.0], [3.0]]), ["b", "a", "a"]).tolist()
+            [[2.0], [5.0]]
+        """
+        return self.metric_.pool(embedded, encode(as_labels(sets, "sets", len(embedded))))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class with the nearest mean embedding."""
-        queries, means = self.embed(X), self._class_embeddings()
-        blocks = distance_blocks(self.distances_to(means), queries, len(means))
-        return self.classes_[np.concatenate([block.argmin(axis=1) for block in blocks])]
+        """The class with the nearest mean embedding. `score(X, y)` gives the share that is right.
 
-    def _is_euclidean(self) -> bool:
-        """Whether the learned distance is the Euclidean one between embeddings."""
-        return True
+        Args:
+            X: the rows.
 
-    def _is_quadratic(self) -> bool:
-        """Whether the learned distance is (x − z)ᵀ M (x − z) for some M."""
-        return True
+        Example:
+            >>> import kljax
+            >>> kljax.Euclidean().fit([[0.0], [4.0]], ["a", "b"]).predict([[3.0]]).tolist()
+            ['b']
+        """
+        queries, classes = self.embed(X), known_classes(self.gallery_)
+        return classes.ids[self.metric_.nearest(queries, classes.embeddings)[1][:, 0]]
 
-    @available_if(lambda self: self._is_euclidean())
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """Vectors whose squared Euclidean distance is the learned one."""
-        return self.embed(X)
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Minus the distance from each row to each class, so that the largest is `predict`'s.
 
-    @available_if(lambda self: self._is_euclidean())
-    def fit_transform(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        cameras: ArrayLike | None = None,
-        sets: ArrayLike | None = None,
-    ) -> np.ndarray:
-        return self.fit(X, y, cameras, sets).embed(X)
+        With two classes it is one number for each row, as in scikit-learn: the distance to the
+        first less the distance to the second.
 
-    __metadata_request__fit_transform: ClassVar = {"cameras": True, "sets": True}
+        Args:
+            X: the rows.
+
+        Example:
+            >>> import kljax
+            >>> kljax.Euclidean().fit([[0.0], [4.0]], [0, 1]).decision_function([[3.0]]).tolist()
+            [8.0]
+        """
+        queries, classes = self.embed(X), known_classes(self.gallery_)
+        distances = self.distances_to(classes.embeddings)(queries)
+        return distances[..., 0] - distances[..., 1] if len(classes.ids) == 2 else -distances
 
     @available_if(lambda self: self._is_quadratic())
     def get_mahalanobis_matrix(self) -> np.ndarray:
-        """M, for the distance (x − z)ᵀ M (x − z)."""
+        """M, for the distance (x − z)ᵀ M (x − z).
+
+        `PRDC` has none, and nor has a `KLDiscriminant` that uses a kernel or normalises.
+
+        Example:
+            >>> import kljax
+            >>> kljax.Euclidean().fit([[0.0], [4.0]], [0, 1]).get_mahalanobis_matrix().tolist()
+            [[1.0]]
+        """
         check_is_fitted(self)
-        width, components = self.n_features_in_, self._quadratic_components()
-        require_memory(
-            8 * width * (width + 3 * len(self.signs_)),
-            f"A {width} by {width} matrix",
-            "Use `components_` instead",
-        )
-        if components is None:
-            return np.eye(width)
-        columns = components.T.astype(np.float64)
-        return product(columns * self.signs_, columns)
+        return self.metric_.matrix()
 
-    def _quadratic_components(self) -> np.ndarray | None:
-        return self.components_
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.gallery_.ids  # type: ignore[union-attr]
 
-    def _fit(self, samples: Samples) -> None:
-        raise NotImplementedError
+    @property
+    def class_embeddings_(self) -> np.ndarray:
+        return self.gallery_.embeddings  # type: ignore[union-attr]
 
-    def _check_settings(self) -> None:
-        check_pca(self.pca)
+    @property
+    def mean_(self) -> np.ndarray:
+        return [stage.mean for stage in self.metric_.stages if isinstance(stage, Centre)][-1]
 
-    def _embed(self, rows: np.ndarray) -> np.ndarray:
-        if self.components_ is None:
-            return rows.astype(self.mean_.dtype)
-        return project(rows, self.mean_, self.components_)
+    @property
+    def components_(self) -> np.ndarray | None:
+        last = nodes(self.metric_.stages[-1] if self.metric_.stages[2:] else self.metric_.stages)
+        found = [stage.components for stage in last if isinstance(stage, Project)]
+        return np.vstack(found) if found else None
 
-    def _keep(
-        self,
-        space: Space,
-        directions: np.ndarray,
-        class_means: np.ndarray | None,
-        signs: np.ndarray | None = None,
-    ) -> None:
-        """Store a metric. `directions` and `class_means` are in the space's coordinates."""
-        if not np.isfinite(directions).all():
-            raise InputError("The learned metric is not finite. Raise `shrinkage`, or set `pca`.")
-        components = space.lift(directions).astype(space.mean.dtype)
-        flips = fix_signs(components)[:, None]
-        self.mean_, self.components_ = space.mean, components
-        self.signs_ = np.ones(len(components), np.int8) if signs is None else signs.astype(np.int8)
-        if class_means is not None:
-            centred = (class_means - space.origin).astype(components.dtype)
-            self.class_embeddings_ = product(centred, (directions * flips).astype(components.dtype))
-
-    def _keep_principal(self, samples: Samples) -> Samples:
-        """Store an embedding that only applies `pca`, if it is set. Gives the samples after it."""
-        if self.pca is not None:
-            space = reduce(samples.rows, self.pca)
-            samples = samples.with_rows(space.coordinates)
-            self._keep(space, np.eye(samples.rows.shape[1]), samples.class_means)
-        else:
-            dtype, width = working_dtype(samples.rows), samples.rows.shape[1]
-            self.mean_, self.components_ = np.zeros(width, dtype), None
-            self.class_embeddings_ = samples.class_means.astype(dtype)
-            self.signs_ = np.ones(width, np.int8)
-        return samples
-
-    def _record(self, run: "core.Solution", remedy: str) -> None:
-        """Store how an iterative solver fared. Raise if it failed, and warn if it was cut short."""
-        self.n_iter_, self.status_ = int(run.iterations), core.Status(int(run.status)).name.lower()
-        self.history_ = np.array(run.history[: self.n_iter_ + 1])
-        if self.status_ not in ("converged", "stalled", "max_iterations"):
-            raise InputError(
-                f"The solver failed ({self.status_}) after {self.n_iter_} steps. {remedy}."
-            )
-        if self.status_ != "converged":
-            when = "when it stalled at step " if self.status_ == "stalled" else "at max_iter="
-            message = f"{type(self).__name__} had not converged {when}{self.n_iter_}."
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-
-    def _class_embeddings(self) -> np.ndarray:
-        if not hasattr(self, "class_embeddings_"):
-            raise InputError("This model was fitted on pairs, so it knows no classes. Use `fit`.")
-        return self.class_embeddings_
-
-    def _start_afresh(self) -> None:
-        self._check_settings()
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-
-    def _rows(self, X: ArrayLike, reset: bool) -> np.ndarray:
-        try:
-            with np.errstate(over="ignore", invalid="ignore"):
-                rows = validate_data(self, dense(X), reset=reset, dtype=FLOATS)
-        except ValueError as error:
-            # After its first line, scikit-learn's message about NaN advertises other estimators.
-            text = str(error)
-            raise InputError(text.splitlines()[0] if "contains NaN" in text else text) from None
-        return within_range(rows)
-
-    def _samples(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        cameras: ArrayLike | None,
-        sets: ArrayLike | None,
-        reset: bool,
-    ) -> tuple[Samples, np.ndarray, np.ndarray | None]:
-        """The checked samples, then the labels that their class and camera codes stand for."""
-        if y is None:
-            raise InputError("This learner requires y to be passed, but the target y is None.")
-        rows = self._rows(X, reset)
-        labels = np.asarray(y)
-        labels = column_or_1d(labels, warn=True) if labels.shape[1:] == (1,) else labels
-        classes, codes = np.unique(as_labels(labels, "y", len(rows)), return_inverse=True)
-        tracks = None if sets is None else encode(as_labels(sets, "sets", len(rows)))
-        if cameras is None:
-            return Samples(rows, codes, None, tracks), classes, None
-        names, views = np.unique(as_labels(cameras, "cameras", len(rows)), return_inverse=True)
-        return Samples(rows, codes, views, tracks), classes, names
-
-    def _pair_rows(
-        self, A: ArrayLike, B: ArrayLike, same: ArrayLike
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For `fit_pairs`: the rows of A, then those of B, and which pairs are similar."""
-        self._start_afresh()
-        first, second = self._rows(A, reset=True), self._rows(B, reset=False)
-        if len(first) != len(second):
-            raise InputError(f"A has {len(first)} rows and B has {len(second)}; they must pair up.")
-        flags = as_labels(same, "same", len(first))
-        if flags.dtype.kind not in "bifu" or not np.isin(flags, (-1, 0, 1)).all():
-            raise InputError(
-                "`same` must be True or 1 for similar pairs, and False, 0 or -1 otherwise."
-            )
-        if not (flags > 0).any():
-            raise InputError("`same` marks no pair as similar.")
-        return np.concatenate([first, second]), flags > 0
+    @property
+    def signs_(self) -> np.ndarray:
+        if isinstance(distance := self.metric_.distance, Signed):
+            return (distance.added.sum(axis=0) - distance.taken.sum(axis=0)).astype(np.int8)
+        return np.ones(self._n_features_out, np.int8)
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.signs_)
+        if self.gallery_ is not None:
+            return self.gallery_.embeddings.shape[1]
+        return len(self.metric_.embed(self.mean_))
+
+    def _keep(self, metric: Metric, gallery: Gallery | None) -> Self:
+        self.metric_, self.gallery_ = read_only(metric), gallery
+        return self
+
+    def _start_afresh(self) -> None:
+        check_settings(self)
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_summary"]:
+            delattr(self, name)
+
+    def _rows(self, X: ArrayLike, reset: bool) -> Array:
+        if holds_jax(X) and not reset:
+            return checked_features(X, self.n_features_in_)
+        rows = as_numbers(X) if hasattr(X, "astype") and not hasattr(X, "columns") else dense(X)
+        try:
+            floats = (np.float64, np.float32, np.float16)
+            rows = validate_data(self, rows, reset=reset, dtype=floats, ensure_all_finite=False)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        return checked_features(rows, rows.shape[1])
+
+    def _is_euclidean(self) -> bool:
+        fitted = self.__sklearn_is_fitted__()
+        return self.metric_.is_euclidean if fitted else self._traits.distance is SquaredEuclidean
+
+    def _is_quadratic(self) -> bool:
+        if self.__sklearn_is_fitted__():
+            return self.metric_.is_quadratic
+        return self._traits.distance is not AbsoluteDifferences
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "signs_")
+        return hasattr(self, "metric_")
 
     def __sklearn_tags__(self) -> Tags:
         tags: Any = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.transformer_tags = TransformerTags() if self._is_euclidean() else None
+        tags.transformer_tags = tags.transformer_tags if self._is_euclidean() else None
         return tags
+
+
+# As a decorator, this would be undone when scikit-learn wraps the methods for `set_output`.
+for _name in ("transform", "fit_transform"):
+    _only_if_euclidean = available_if(MetricLearner._is_euclidean)
+    setattr(MetricLearner, _name, _only_if_euclidean(getattr(MetricLearner, _name)))

@@ -1,87 +1,77 @@
 """LMNN: large margin nearest neighbours (Weinberger and Saul, JMLR 2009)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kljax import core
-from kljax.errors import InputError
-from kljax.learners.base import MetricLearner
-from kljax.learners.samples import Samples, group_means
-from kljax.learners.settings import Auto, check_number, is_auto
+from kljax.learners.base import Fit
+from kljax.learners.iterative import UnweightedLearner, record_run
+from kljax.learners.samples import Samples
+from kljax.learners.settings import Auto, Count, NonNegative, Pca, Share, is_auto
 from kljax.learners.space import MATRICES_HELD_BY_DESCENT, reduce
-from kljax.retrieval.distances import Gallery, squared_norms
+from kljax.model.metric import Metric
+from kljax.retrieval.distances import euclidean_to
 from kljax.runtime.blocks import row_blocks
-from kljax.runtime.products import in_float64
+from kljax.runtime.devices import call_in_float64
+from kljax.runtime.products import squared_norms
 
 
-class LMNN(MetricLearner):
+@dataclass(repr=False, eq=False)
+class LMNN(UnweightedLearner):
     """Pull each row's nearest classmates in, and push other classes a margin beyond them.
 
-    Settings:
-        n_neighbors: targets for each row, or as many as its class has. A singleton has none, and
-            is only an impostor.
-        push: the weight of the hinges; the pull has the rest.
+    Args:
+        n_neighbors: how many classmates each row pulls in, or as many as its class has. A row
+            that is alone in its class pulls none, and is only pushed away.
+        push: the weight of the pushes. The pulls have the rest.
         shrinkage: a ridge on the pull, as a share of the targets' mean variance, against
             overfitting. "auto" is 0, which is LMNN as published, from ten degrees of freedom for
             each dimension, and rises to 1 as they get scarce.
-        tol, max_iter: stop when a step gains less than this share of the loss, or after this many.
+        tol: stop when a step gains less than this share of the loss.
+        max_iter: the most steps of L-BFGS.
         pca: first keep this many principal components, or this share of the energy.
 
-    Fitted attributes:
-        n_iter_, status_, history_: L-BFGS's steps, why it stopped, and the loss after each.
+    Attributes:
+        n_iter_: the steps that were taken.
+        status_: why they stopped.
+        history_: the loss after each.
+
+    Example:
+        >>> import kljax
+        >>> X, y = [[0.0, 0], [1, 4], [3, 1], [4, 5]], ["a", "a", "b", "b"]
+        >>> kljax.LMNN().fit(X, y).predict([[1.0, 6], [3.0, -1]]).tolist()
+        ['a', 'b']
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 3,
-        push: float = 0.5,
-        shrinkage: float | Auto = "auto",
-        tol: float = 1e-5,
-        max_iter: int = 1000,
-        pca: float | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.push = push
-        self.shrinkage = shrinkage
-        self.tol = tol
-        self.max_iter = max_iter
-        self.pca = pca
+    n_neighbors: Count = 3
+    push: Share = 0.5
+    shrinkage: NonNegative | Auto = "auto"
+    tol: NonNegative = 1e-5
+    max_iter: Count = 1000
+    pca: Pca = None
 
-    def _fit(self, samples: Samples) -> None:
-        space = reduce(samples.rows, self.pca, MATRICES_HELD_BY_DESCENT)
-        centred = samples.with_rows((space.coordinates - space.origin).astype(space.mean.dtype))
+    def _learn(self, samples: Samples) -> Fit:
+        space, samples = reduce(samples, self.pca, MATRICES_HELD_BY_DESCENT)
+        centred = samples.with_rows((samples.rows - space.origin).astype(space.mean.dtype))
         # A row's nearest classmates would be its own copies and set, which teach nothing.
         distinct = centred.without_copies()
         if (targets := target_neighbours(distinct, self.n_neighbors)).max(initial=-1) < 0:
             distinct = replace(centred, sets=None)
             targets = target_neighbours(distinct, self.n_neighbors)
-        rows = distinct.rows
+        rows, width = distinct.rows, distinct.rows.shape[1]
         # The margin is 1, so the start is the identity at the scale where targets are that far.
         pulls = squared_norms(rows - rows[targets[:, 0]])[targets[:, 0] >= 0]
         scale = float(pulls.mean() or squared_norms(rows).mean() or 1) ** -0.5
         problem = (rows * scale, distinct.classes, targets, float(self.push))
-        width, freedom = rows.shape[1], distinct.degrees_of_freedom
-        rule = float(np.clip(2 * width / freedom - 0.2, 0, 1))
-        self.shrinkage_ = rule if is_auto(self.shrinkage) else float(self.shrinkage)
+        rule = np.clip(2 * width / distinct.degrees_of_freedom - 0.2, 0, 1)
+        self.shrinkage_ = float(rule if is_auto(self.shrinkage) else self.shrinkage)
         # At this scale a target's mean variance is 1 / width.
         ridge = float((1 - self.push) * self.shrinkage_ * np.count_nonzero(targets >= 0) / width)
-        start = np.eye(width, dtype=rows.dtype)
-        run = in_float64(
-            core.lmnn_solve, start, problem, ridge, float(self.tol), int(self.max_iter)
-        )
-        self._record(run, remedy="Set `pca`")
-        self._keep(space, run.value * scale, group_means(space.coordinates, samples.classes))
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_number("n_neighbors", self.n_neighbors, whole=True)
-        check_number("shrinkage", self.shrinkage, "auto", zero=True)
-        check_number("push", self.push)
-        check_number("tol", self.tol, zero=True)
-        check_number("max_iter", self.max_iter, whole=True)
-        if self.push > 1:
-            raise InputError(f"`push` is a share, so it must be at most 1, not {self.push}.")
+        start, limits = np.eye(width, dtype=rows.dtype), (float(self.tol), int(self.max_iter))
+        run = call_in_float64(core.lmnn_solve, start, problem, ridge, *limits)
+        metric = Metric.from_components(record_run(self, run, "Set `pca`") * scale)
+        return space.lifted(metric, samples.class_means(np.float64))
 
 
 def target_neighbours(samples: Samples, most: int) -> np.ndarray:
@@ -91,9 +81,9 @@ def target_neighbours(samples: Samples, most: int) -> np.ndarray:
     by_class = np.argsort(samples.classes, kind="stable")
     for members in np.split(by_class, samples.counts.cumsum()[:-1]):
         wanted = min(most, len(members) - 1)
-        classmates = Gallery(samples.rows[members])
+        to_classmates = euclidean_to(samples.rows[members])
         for block in row_blocks((len(members), len(members))):
-            distances = classmates.distances_from(samples.rows[members[block]])
+            distances = to_classmates(samples.rows[members[block]])
             distances[sets[members[block], None] == sets[members]] = np.inf
             nearest = np.argpartition(distances, range(max(wanted, 1)), axis=1)[:, :wanted]
             exists = np.isfinite(np.take_along_axis(distances, nearest, axis=1))

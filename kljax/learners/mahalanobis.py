@@ -1,54 +1,60 @@
 """Whitening within classes: the start of Chen's model, and the first term of Li's."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from numpy.typing import ArrayLike
 
 from kljax.core.linalg import whitener
-from kljax.learners.moment_learner import FoldMoments, Metric, MomentLearner
-from kljax.learners.moments import Moments, Weighting
-from kljax.learners.settings import Auto, check_choice
-from kljax.learners.space import reduce
-from kljax.runtime.interrupts import interruptible
-from kljax.runtime.products import in_float64
+from kljax.core.moments import ClassMoments
+from kljax.learners.base import Traits
+from kljax.learners.moment_learner import MomentLearner
+from kljax.learners.settings import Auto, NonNegative, Pca
+from kljax.model.metric import Metric
 
 
+@dataclass(repr=False, eq=False)
 class Mahalanobis(MomentLearner):
     """M = (Σ + εI)⁻¹ for a within-class covariance Σ.
 
-    Settings, beside those of `MomentLearner`:
-        covariance: "classes" is Chen's Σ₀, the mean of the classes' covariances, so M is M₀.
+    Args:
+        covariance: "classes" is Chen's Σ₀, the mean of the classes' covariances, so M is his M₀.
             "pairs" is the covariance of the differences of similar pairs: MAHAL in Li's table.
+        shrinkage: ε as a share of the mean within-class variance. "auto" validates it.
+        eps: ε itself. It overrides `shrinkage`.
+        pca: first keep this many principal components, or this share of the energy.
+
+    Example:
+        >>> import kljax
+        >>> model = kljax.Mahalanobis(eps=2.0).fit([[0.0], [2.0], [7.0]], [0, 0, 1])
+        >>> model.get_mahalanobis_matrix().tolist()
+        [[0.25]]
     """
 
-    def __init__(
-        self,
-        covariance: Literal["classes", "pairs"] = "classes",
-        shrinkage: float | Auto = "auto",
-        eps: float | None = None,
-        pca: float | None = None,
-    ) -> None:
-        self.covariance = covariance
-        self.shrinkage = shrinkage
-        self.eps = eps
-        self.pca = pca
+    covariance: Literal["classes", "pairs"] = "classes"
+    shrinkage: NonNegative | Auto = "auto"
+    eps: NonNegative | None = None
+    pca: Pca = None
 
-    @interruptible
+    @property
+    def _traits(self) -> Traits:
+        return Traits(pooling=self.covariance)
+
+    def solve(self, moments: ClassMoments) -> Metric:
+        return Metric.from_components(whitener(moments.within))
+
     def fit_pairs(self, A: ArrayLike, B: ArrayLike, same: ArrayLike) -> Self:
-        """Learn from the pairs (A[i], B[i]) for which `same[i]` holds, as for "pairs"."""
-        rows, similar = self._pair_rows(A, B, same)
-        space = reduce(rows, self.pca)
-        covariance, _ = self._listed_covariances(space, similar)
-        self._keep(space, in_float64(whitener, self._ridged(covariance)), None)
-        return self
+        """Learn from listed pairs, as for `covariance="pairs"`. The model then knows no classes.
 
-    def _weighting(self) -> Weighting:
-        return self.covariance
+        Args:
+            A: the first row of each pair.
+            B: the second row of each pair.
+            same: True or 1 for a similar pair. The others, with False, 0 or −1, are not used.
 
-    def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
-        return in_float64(whitener, self._ridged(moments.within())), None
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("covariance", self.covariance, "classes", "pairs")
+        Example:
+            >>> import kljax
+            >>> model = kljax.Mahalanobis(eps=0).fit_pairs([[0.0]], [[2.0]], [True])
+            >>> model.get_mahalanobis_matrix().tolist()
+            [[0.25]]
+        """
+        return self._fit_listed(A, B, same, both_kinds=False)

@@ -1,181 +1,174 @@
 """The fit that every closed-form learner shares: rows, then moments, then a ridge, then a solve."""
 
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from kljax.core.kissme import pair_covariances
-from kljax.learners import shrinkage
-from kljax.learners.base import MetricLearner
-from kljax.learners.moments import Moments, Weighting
-from kljax.learners.samples import Samples
-from kljax.learners.settings import Auto, check_number, is_auto
-from kljax.learners.space import FIT_OVERHEAD_BYTES, MATRICES_HELD, Space, principal_axes, reduce
-from kljax.learners.validation import Fold, validation_sample
+from kljax import core
+from kljax.core.host.merging import Groups, Summary, camera_groups, total_scatter
+from kljax.core.host.ridge import invertible, variance_unit
+from kljax.core.moments import ClassMoments, in_coordinates, similar_pair_moments
+from kljax.errors import InputError
+from kljax.labels import as_labels
+from kljax.learners.base import Fit, MetricLearner
+from kljax.learners.pairs import listed_pairs
+from kljax.learners.samples import Samples, check_crossing, check_learnable, labelled
+from kljax.learners.settings import Auto, NonNegative, Pca, check_settings, is_auto
+from kljax.learners.shrinkage import Evidence, Trial, by_rule
+from kljax.learners.space import Space, principal_space, reduce
+from kljax.model.gallery import Gallery
+from kljax.model.metric import Metric
+from kljax.model.stages import Project
+from kljax.runtime.devices import call_in_float64
 from kljax.runtime.interrupts import interruptible
-from kljax.runtime.memory import require_memory
-from kljax.runtime.products import in_float64, project, working_dtype
-
-# A fold, the moments of its training rows, and its held-out rows in the same coordinates.
-FoldMoments = tuple[Fold, Moments, np.ndarray]
-# Directions as rows, and their signs if any is negative.
-Metric = tuple[np.ndarray, np.ndarray | None]
-
-VALIDATION_ROWS = 3000
+from kljax.runtime.memory import FIT_OVERHEAD_BYTES, require_memory
+from kljax.runtime.namespaces import Array, read_only
+from kljax.runtime.products import working_dtype
 
 
 class MomentLearner(MetricLearner):
-    """A learner that needs only counts, means and second moments.
+    """The base of a learner that needs only counts, means and covariances. Define `solve`.
 
-    Settings:
+    A subclass then has PCA, wide data, automatic shrinkage, sample weights and `partial_fit`. It
+    works in `benchmark`, and its saved model loads without the class.
+
+    Args:
         shrinkage: the ridge on the within-class covariance, as a share of its mean variance.
-            "auto" validates on the training data.
+            "auto" validates it on the training data.
         eps: the ridge as an absolute amount, as the papers give it. It overrides `shrinkage`.
-        pca: first keep this many principal components, or this share of the energy.
+        pca: first keep this many principal components, or this share of the energy. A count is
+            capped at the data's rank.
 
-    Fitted attributes:
-        shrinkage_, eps_: the ridge that was used, in both forms.
+    Attributes:
+        shrinkage_: the ridge that was used, as a share.
+        eps_: the same as an absolute amount.
+
+    Example:
+        >>> import kljax, numpy as np
+        >>> class Whitening(kljax.MomentLearner):
+        ...     def solve(self, moments):
+        ...         return np.linalg.inv(moments.within)
+        >>> model = Whitening(eps=2.0).fit([[0.0], [2.0], [7.0]], [0, 0, 1])
+        >>> model.get_mahalanobis_matrix().tolist()
+        [[0.25]]
     """
 
-    shrinkage: float | Auto
-    eps: float | None
-    _stream: Moments | None = None
-    _ridge_floor = 0.3
+    shrinkage: NonNegative | Auto = "auto"
+    eps: NonNegative | None = None
+    pca: Pca = None
+    _summary: Summary | None = None
 
-    @property
-    def _matrices_held(self) -> int:
-        return MATRICES_HELD
-
-    def _weighting(self) -> Weighting:
-        raise NotImplementedError
-
-    def _uses_all_pairs(self) -> bool:
-        return False
-
-    def _has_auto_settings(self) -> bool:
-        return self.eps is None and is_auto(self.shrinkage)
-
-    def _solve(self, moments: Moments, folds: Sequence[FoldMoments]) -> Metric:
-        """The metric for these moments and the ridge `eps_`. `folds` may be empty."""
-        raise NotImplementedError
-
-    def _fit(self, samples: Samples) -> None:
-        space = reduce(samples.rows, self.pca, self._matrices_held)
-        self._fit_in(space, samples.with_rows(space.coordinates))
-
-    def _fit_in(self, space: Space, samples: Samples) -> None:
-        moments = self._moments(samples)
-        if not self._has_auto_settings():
-            self._finish(space, moments)
-            return
-        distinct = samples.without_copies()
-        folds = self._folds(distinct)
-        # Copies add no evidence, so the shrinkage is the one that the distinct rows call for.
-        evidence = moments if len(distinct.rows) == len(samples.rows) else self._moments(distinct)
-        self._set_ridge_for(space, moments, folds, evidence)
-        self._solve_and_keep(space, moments, folds)
-
-    def _finish(self, space: Space, moments: Moments) -> None:
-        """Solve with nothing held out."""
-        self._set_ridge_for(space, moments, [], moments)
-        self._solve_and_keep(space, moments, [])
-
-    def _solve_and_keep(self, space: Space, moments: Moments, folds: Sequence[FoldMoments]) -> None:
-        directions, signs = self._solve(moments, folds)
-        self._keep(space, directions, moments.classes.means, signs)
-
-    def _moments(self, samples: Samples) -> Moments:
-        moments = Moments.of(samples, self._weighting())
-        return moments.with_dissimilar(samples) if self._uses_all_pairs() else moments
-
-    def _folds(self, samples: Samples) -> list[FoldMoments]:
-        sample, folds = validation_sample(samples, VALIDATION_ROWS)
-        prepared = []
-        for fold in folds:
-            train, held_out = sample.subset(fold.train), sample.rows[fold.held_out]
-            if train.rows.shape[1] >= len(train.rows):
-                space = reduce(train.rows)
-                # Dropping the last few directions lets folds of similar size share a compilation.
-                width = space.coordinates.shape[1]
-                width -= width % 16 if width > 64 else 0
-                basis = space.lift(np.eye(space.coordinates.shape[1])[:width])
-                train = train.with_rows(space.coordinates[:, :width])
-                held_out = project(held_out, space.mean, basis)
-            moments = self._moments(train)
-            if moments.within_divisor:
-                prepared.append((fold, moments, held_out))
-        return prepared
-
-    def _set_ridge_for(
-        self, space: Space, moments: Moments, folds: Sequence[FoldMoments], evidence: Moments
+    def __init__(
+        self, shrinkage: float | Auto = "auto", eps: float | None = None, pca: float | None = None
     ) -> None:
-        spread = float(np.var(moments.classes.means, axis=0).mean())
-        within = moments.within()
-        judged = (
-            evidence.within() if evidence is not moments and evidence.within_divisor else within
-        )
-        rule = shrinkage.by_rule(len(within), evidence.degrees_of_freedom)
-        unit = shrinkage.variance_unit(judged, spread)
-        self._set_ridge(
-            within,
-            spread,
-            space,
-            lambda: shrinkage.by_validation(rule, unit, folds, self._ridge_floor),
-        )
+        self.shrinkage = shrinkage
+        self.eps = eps
+        self.pca = pca
 
-    def _set_ridge(
-        self, within: np.ndarray, spread: float, space: Space, automatic: Callable[[], float]
-    ) -> None:
-        unit = shrinkage.variance_unit(within, spread)
+    def solve(self, moments: ClassMoments) -> Array | Metric:
+        """The metric for some moments. `fit` calls it, with JAX's float64 switched on.
+
+        Args:
+            moments: the `ClassMoments` of the training rows, as float64 NumPy arrays. They are in
+                the coordinates that PCA or the span of wide data leaves, and `within` is shrunk.
+
+        Returns:
+            A symmetric matrix M, or `Metric.from_components(L)` for M = LᵀL.
+
+        Example:
+            >>> import kljax
+            >>> moments = kljax.core.class_moments([[0.0], [2.0], [7.0]], [0, 0, 1], 2)
+            >>> kljax.Mahalanobis().solve(moments.shrunk(2.0)).matrix().tolist()
+            [[0.25]]
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define `solve(self, moments)`.")
+
+    def _tune(self, moments: ClassMoments, trials: Iterable[Trial]) -> None:
+        """Choose any other automatic settings, before `solve`. There may be no trials."""
+
+    def _learn(self, samples: Samples) -> Fit:
+        return self._learn_in(*reduce(samples, self.pca, self._traits.matrices))
+
+    def _learn_in(self, space: Space, samples: Samples) -> Fit:
+        moments, evidence = self._moments(samples), Evidence(samples, self._moments)
+        check_crossing(moments.divisor)
+        floor = self._traits.ridge_floor
+        moments = self._shrunk(moments, space, lambda: evidence.shrinkage(moments, floor))
+
+        def trials() -> Iterable[Trial]:
+            for trial in evidence.trials:
+                yield trial._replace(moments=trial.moments.shrunk(self.eps_))
+
+        return self._solved(space, moments, trials())
+
+    def _moments(self, samples: Samples, all_pairs: bool = True) -> ClassMoments:
+        traits: Any = self._traits
+        rows = (samples.rows, samples.classes, len(samples.counts), samples.weights)
+        if traits.pooling != "pairs":
+            return core.class_moments(*rows, traits.pooling)
+        if all_pairs and traits.dissimilar is None:
+            return core.pair_moments(*rows, samples.cameras)
+        moments = similar_pair_moments(*rows, samples.cameras)
+        if all_pairs and moments.divisor:
+            return moments._replace(dissimilar=traits.dissimilar(samples, moments.divisor))
+        return moments
+
+    def _shrunk(
+        self, moments: ClassMoments, space: Space, automatic: Callable[[], float] | None = None
+    ) -> ClassMoments:
+        """Settle the ridge, and add it. Without `automatic`, "auto" follows the rule."""
+        unit, rule = variance_unit(moments), self._traits.shrinkage_rule
         if self.eps is not None:
             self.shrinkage_ = self.eps / unit
+        elif not is_auto(self.shrinkage):
+            self.shrinkage_ = float(self.shrinkage)
+        elif automatic is not None:
+            self.shrinkage_ = automatic()
         else:
-            self.shrinkage_ = automatic() if is_auto(self.shrinkage) else float(self.shrinkage)
+            size = len(moments.within), float(moments.degrees_of_freedom)
+            self.shrinkage_ = (rule or by_rule)(*size)
         self.eps_ = self.shrinkage_ * unit if self.eps is None else float(self.eps)
-        if self.eps_ == 0:
-            shrinkage.check_full_rank(within, space.mean.dtype)
+        return invertible(moments, self.eps_, space.mean.dtype)
 
-    def _listed_covariances(self, space: Space, similar: np.ndarray) -> list[np.ndarray]:
-        """For `fit_pairs`: Li eq. 6 on the space's first and second halves. It sets the ridge."""
-        halves = np.split(space.coordinates.astype(np.float64), 2)
-        covariances = [
-            np.array(matrix) for matrix in in_float64(pair_covariances, *halves, similar)
-        ]
-        spread = float(np.var(space.coordinates, axis=0).mean())
-        rule = shrinkage.by_rule(len(covariances[0]), int(similar.sum()))
-        self._set_ridge(covariances[0], spread, space, lambda: rule)
-        return covariances
+    def _solved(self, space: Space, moments: ClassMoments, trials: Iterable[Trial] = ()) -> Fit:
+        self._tune(moments, trials)
+        answer = call_in_float64(self.solve, moments)
+        size = len(moments.within)
+        if not isinstance(metric := answer, Metric) and np.shape(answer) == (size, size):
+            metric = Metric.from_matrix(answer)
+        if getattr(metric, "width", None) != size or not isinstance(metric.stages[0], Project):
+            raise InputError(
+                f"`solve` must give a {size} by {size} matrix, as `moments.within` is, or "
+                "`Metric.from_components` of a matrix with that many columns."
+            )
+        return space.lifted(metric, moments.means)
 
-    def _ridged(self, covariance: np.ndarray) -> np.ndarray:
-        """Add the ridge, in place."""
-        covariance[np.diag_indices_from(covariance)] += self.eps_
-        return covariance
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_number("shrinkage", self.shrinkage, "auto", zero=True)
-        check_number("eps", self.eps, None, zero=True)
-
-    def _start_afresh(self) -> None:
-        super()._start_afresh()
-        self.__dict__.pop("_stream", None)
-
-    def _why_no_stream(self) -> str | None:
-        """Why this learner cannot take its rows in parts, if it cannot."""
-        if self.__sklearn_is_fitted__() and self._stream is None:
-            return "a model that was fitted whole, or loaded, keeps no moments; start from a clone"
-        return None
+    @interruptible
+    def _fit_listed(self, A: ArrayLike, B: ArrayLike, same: ArrayLike, both_kinds: bool) -> Self:
+        """`fit_pairs`, by Li's eq. 6."""
+        self._start_afresh()
+        samples, similar = listed_pairs(self._rows(A, True), self._rows(B, False), same, both_kinds)
+        space, samples = reduce(samples, self.pca)
+        rows, count = samples.rows.astype(np.float64), int(similar.sum())
+        near, far = call_in_float64(core.pair_covariances, *np.split(rows, 2), similar)
+        moments = ClassMoments(np.ones(len(rows)), rows, near, count, far)
+        moments = self._shrunk(moments, space, lambda: by_rule(len(near), count))
+        return self._keep(self._solved(space, moments._replace(means=rows[:1]))[0], None)
 
     def _can_stream(self) -> bool:
-        if reason := self._why_no_stream():
+        reason = self._traits.needs_rows
+        if self.__sklearn_is_fitted__() and self._summary is None:
+            reason = (
+                "a model that was fitted whole, or loaded, keeps no moments; start from a clone"
+            )
+        if reason:
             raise AttributeError(f"partial_fit is not available: {reason}.")
         return True
 
     @available_if(_can_stream)
-    @interruptible
     def partial_fit(
         self,
         X: ArrayLike,
@@ -185,46 +178,96 @@ class MomentLearner(MetricLearner):
     ) -> Self:
         """Add rows, and refit on all that were added, from their moments alone.
 
-        At fixed settings the result equals `fit` on the same rows; "auto" settings follow their
-        rules, as nothing can be held out. Each class must arrive whole, except for
-        `KLDiscriminant`. `classes` is scikit-learn's argument, and is not needed. It may also
-        come third, as it does there.
+        At fixed settings the result equals `fit` on the same rows. Nothing can be held out, so
+        "auto" settings follow their rules. Each class must arrive whole, except for
+        `KLDiscriminant`.
+
+        Args:
+            X: more rows.
+            y: their classes.
+            cameras: their cameras.
+            classes: scikit-learn's argument, which is not needed. It may also come third.
+
+        Example:
+            >>> import kljax
+            >>> model = kljax.Mahalanobis().partial_fit([[0.0], [2.0]], ["a", "a"])
+            >>> model.partial_fit([[7.0]], ["b"]).predict([[6.0]]).tolist()
+            ['b']
         """
         if cameras is not None and _lists_the_classes(cameras, y):
             cameras = None
-        self._absorb(self._part_moments(X, y, cameras))
-        return self
+        return self.add_summaries([self.summarise(X, y, cameras)], last=False)
 
-    def _part_moments(self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None) -> Moments:
-        self._check_settings()
-        samples, labels, views = self._samples(X, y, cameras, None, reset=self._stream is None)
-        width = samples.rows.shape[1]
-        self._dtype = working_dtype(samples.rows)
+    @available_if(_can_stream)
+    @interruptible
+    def summarise(self, X: ArrayLike, y: ArrayLike, cameras: ArrayLike | None = None) -> Summary:
+        """The first half of `partial_fit`: the moments of some rows, for `add_summaries`.
+
+        Args:
+            X: the rows.
+            y: their classes.
+            cameras: their cameras.
+
+        Example:
+            >>> import kljax
+            >>> kljax.Mahalanobis().summarise([[0.0], [2.0]], ["a", "a"]).classes.means.tolist()
+            [[1.0]]
+        """
+        check_settings(self)
+        samples, labels = labelled(self._rows(X, reset=self._summary is None), y, cameras)
+        (count, width), traits = samples.rows.shape, self._traits
         require_memory(
-            FIT_OVERHEAD_BYTES + 8 * max(self._matrices_held, MATRICES_HELD) * width**2,
+            FIT_OVERHEAD_BYTES + 8 * max(traits.matrices, 16) * width**2,
             f"partial_fit on {width} features",
             "Use `fit`, which works in the span",
         )
+        counts, means, within, divisor, *_ = self._moments(samples, all_pairs=False)
+        count += self._summary.classes.counts.sum() if self._summary else 0
+        by_camera = None
         # The spread of all the rows gives the principal axes, and the span while rows are few.
-        earlier = 0 if self._stream is None else self._stream.classes.counts.sum()
-        with_views = (
-            self._uses_all_pairs() or self.pca is not None or earlier + len(samples.rows) <= width
+        if traits.pooling == "pairs" or self.pca is not None or count <= width:
+            names = 0 * samples.classes if cameras is None else as_labels(cameras, "cameras")
+            by_camera = camera_groups(samples.rows, names)
+        classes, dtype = (
+            Groups(labels, counts, means, within * divisor),
+            working_dtype(samples.rows),
         )
-        return Moments.of(samples, self._weighting(), with_views, labels, views)
+        return Summary(classes, float(divisor), by_camera, cameras is not None, dtype.name)
 
-    def _absorb(self, part: Moments) -> None:
-        self._stream = moments = part if self._stream is None else self._stream.merged(part)
-        if len(moments.classes.counts) < 2 or not moments.within_divisor:
-            return  # Not fitted yet: later parts may bring what is missing.
-        mean = moments.classes.mean.astype(self._dtype)
-        space = Space.unchanged(mean, np.empty((0, len(mean))))
-        pca = 1.0 if self.pca is None and len(mean) >= moments.classes.counts.sum() else self.pca
-        if pca is not None:
-            axes = principal_axes(moments.total_scatter(), pca, mean.dtype)[1]
-            space = Space(mean, space.coordinates, lambda weights: weights @ axes, axes @ mean)
-            moments = moments.along(axes)
-        self._finish(space, moments)
-        self.classes_ = moments.classes.labels
+    @available_if(_can_stream)
+    @interruptible
+    def add_summaries(self, summaries: Sequence[Summary], last: bool = True) -> Self:
+        """The second half of `partial_fit`: merge summaries, which may come from other processes.
+
+        Args:
+            summaries: results of `summarise`, at the same settings.
+            last: raise if all the rows so far are too few to fit. If False, wait for more.
+
+        Example:
+            >>> import kljax
+            >>> model = kljax.Mahalanobis()
+            >>> parts = [model.summarise([[0.0], [2]], ["a", "a"]), model.summarise([[7.0]], ["b"])]
+            >>> model.add_summaries(parts).predict([[6.0]]).tolist()
+            ['b']
+        """
+        pooling = self._traits.pooling
+        total, *others = [self._summary, *summaries] if self._summary else summaries
+        for other in others:
+            total = total.merged(other, classes_may_split=pooling == "samples")
+        labels, counts, means, _ = total.classes
+        if last:
+            check_learnable(counts)
+            check_crossing(total.divisor)
+        self._summary, self.n_features_in_ = total, means.shape[1]
+        if len(counts) < 2 or not total.divisor:
+            return self
+        moments, mean = total.moments(pooling == "pairs"), counts @ means / counts.sum()
+        space = Space(mean.astype(total.dtype), origin=mean.astype(total.dtype))
+        if total.cameras and (self.pca is not None or len(mean) >= counts.sum()):
+            space, axes = principal_space(space.mean, total_scatter(total.cameras), self.pca or 1.0)
+            moments = in_coordinates(moments, space.mean, axes)
+        metric, embeddings = self._solved(space, self._shrunk(moments, space))
+        return self._keep(metric, Gallery(labels, counts, read_only(embeddings)))
 
 
 def _lists_the_classes(values: ArrayLike, y: ArrayLike) -> bool:

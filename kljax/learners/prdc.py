@@ -1,78 +1,69 @@
 """PRDC: probabilistic relative distance comparison (Zheng, Gong and Xiang, TPAMI 2013)."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from kljax import core
-from kljax.learners.base import MetricLearner
+from kljax.core.host.prdc import prdc_directions
+from kljax.learners.base import Fit, Traits
+from kljax.learners.iterative import UnweightedLearner
 from kljax.learners.pairs import draw_pairs, partners
 from kljax.learners.samples import Samples
-from kljax.learners.settings import check_number
-from kljax.retrieval.distances import squared_norms
-from kljax.runtime.blocks import in_threads, padded, power_of_two, slices
-from kljax.runtime.products import in_float64, working_dtype
+from kljax.learners.settings import Count, Pca, Seed
+from kljax.learners.space import principal_stages
+from kljax.model.distances import AbsoluteDifferences
+from kljax.model.metric import Metric
+from kljax.runtime.devices import call_in_float64
+from kljax.runtime.products import squared_norms, working_dtype
 
 TRIPLET_NUMBERS = 2**26  # The most that the triplets' differences may hold.
 TYPICAL_LENGTH = 10.0  # Of a dissimilar pair's difference. Much shorter, and the first step stalls.
 MOST_PAIRS = 20_000
-TILE_NUMBERS = 2**18
 
 
-class PRDC(MetricLearner):
+@dataclass(repr=False, eq=False)
+class PRDC(UnweightedLearner):
     """d(x, z) = ‖W |x − z|‖², learned one orthogonal direction at a time from triplets.
 
-    There is no embedding of single rows, so there is no `transform`.
+    It is not a Euclidean distance between any embeddings, so there is no `transform`.
 
-    Settings:
+    Args:
         n_components: the most directions to learn.
-        negatives: how many to draw for each similar pair.
+        negatives: how many rows of other classes to draw for each similar pair.
         pca: first keep this many principal components, or this share of the energy. That changes
             the model, since absolute differences depend on the axes.
+        random_state: the seed for drawing triplets.
 
-    Fitted attributes:
+    Attributes:
         directions_: W.
         history_: the loss after each direction.
+
+    Example:
+        >>> import kljax
+        >>> X, y = [[0.0, 0], [0, 4], [3, 0], [3, 4]], ["a", "a", "b", "b"]
+        >>> kljax.PRDC().fit(X, y).predict([[1.0, 2], [2.0, 2]]).tolist()
+        ['a', 'b']
     """
 
-    def __init__(
-        self,
-        n_components: int = 100,
-        negatives: int = 10,
-        pca: float | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.negatives = negatives
-        self.pca = pca
-        self.random_state = random_state
+    n_components: Count = 100
+    negatives: Count = 10
+    pca: Pca = None
+    random_state: Seed | None = 0
+    _traits = Traits(AbsoluteDifferences)
 
-    def distances_to(self, gallery: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        tile = min(
-            power_of_two(TILE_NUMBERS // gallery.shape[1] // 2, 8), power_of_two(len(gallery), 32)
-        )
-        tiles = [padded(gallery[part], tile) for part in slices(len(gallery), tile)]
+    @property
+    def directions_(self) -> np.ndarray:
+        return self.metric_.distance[0]  # type: ignore[misc]
 
-        def distances_from(queries: np.ndarray) -> np.ndarray:
-            def of(rows: slice) -> np.ndarray:
-                block = padded(queries[rows], 16)
-                parts = [in_float64(_distances, block, items, self.directions_) for items in tiles]
-                return np.hstack(parts)[: rows.stop - rows.start, : len(gallery)]
-
-            return np.vstack(list(in_threads(of, slices(len(queries), 16))))
-
-        return distances_from
-
-    def _fit(self, samples: Samples) -> None:
-        near, far = self._triplets(self._keep_principal(samples))
+    def _learn(self, samples: Samples) -> Fit:
+        stages, samples = principal_stages(samples, self.pca)
+        near, far = self._triplets(samples)
         # The first direction and step have fixed sizes, so the data takes a fixed scale.
         scale = TYPICAL_LENGTH * float(squared_norms(far).mean() or 1) ** -0.5
         near *= scale
         far *= scale
-        with jax.enable_x64():
-            self.directions_ = self._directions(jnp.asarray(near), jnp.asarray(far)) * scale
+        directions, self.history_ = call_in_float64(prdc_directions, near, far, self.n_components)
+        return Metric(stages, AbsoluteDifferences(directions * scale)), samples.class_means()
 
     def _triplets(self, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
         rows, rng = samples.rows, np.random.default_rng(self.random_state)
@@ -85,42 +76,3 @@ class PRDC(MetricLearner):
         origins = rows[anchors].astype(working_dtype(rows))
         far = rows[negatives].reshape(len(anchors), self.negatives, -1) - origins[:, None]
         return np.abs(rows[positives] - origins), np.abs(far, out=far)
-
-    def _directions(self, near: jax.Array, far: jax.Array) -> np.ndarray:
-        start = np.asarray(far).mean(axis=(0, 1)) - np.asarray(near).mean(axis=0)
-        margins = np.zeros(far.shape[:2], start.dtype)
-        taken = np.zeros((min(self.n_components, len(start)), len(start)), start.dtype)
-        directions: list[np.ndarray] = []
-        losses: list[float] = []
-        while len(directions) < len(taken):
-            run = in_float64(core.prdc_direction, near, far, margins, start, taken)
-            loss = float(run.history[max(run.iterations - 1, 0)])
-            stuck = not run.history[run.iterations] < loss
-            if directions and (stuck or not loss < losses[-1]):
-                break
-            taken[len(directions)] = run.value / (np.linalg.norm(run.value) or 1)
-            directions.append(run.value)
-            losses.append(loss)
-            if len(losses) > 1 and losses[-2] - loss < 1e-6:
-                break
-            margins = in_float64(core.prdc_margins, run.value, near, far, margins)
-        self.history_ = np.array(losses)
-        return np.array(directions)
-
-    def _is_euclidean(self) -> bool:
-        return False
-
-    def _is_quadratic(self) -> bool:
-        return False
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_number("n_components", self.n_components, whole=True)
-        check_number("negatives", self.negatives, whole=True)
-        check_number("random_state", self.random_state, None, zero=True, whole=True)
-
-
-@jax.jit
-def _distances(queries: jax.Array, gallery: jax.Array, directions: jax.Array) -> jax.Array:
-    from_one = jax.vmap(core.prdc_distance, (None, 0, None))
-    return jax.lax.map(lambda query: from_one(query, gallery, directions), queries)

@@ -1,16 +1,17 @@
-"""Training rows with their encoded labels, and sums over groups of them."""
+"""Training rows with their encoded labels, and the checks that turn a caller's data into them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.utils import column_or_1d
 
 from kljax.errors import InputError
-from kljax.runtime import blocks
-from kljax.runtime.blocks import row_blocks
-from kljax.runtime.products import scatter, working_dtype
+from kljax.labels import as_labels, encode
+from kljax.runtime.groups import group_means, mean_row
+from kljax.runtime.products import working_dtype
 from kljax.sightings import first_rows, sightings, with_sets
 
 
@@ -22,43 +23,84 @@ class Samples:
     classes: np.ndarray
     cameras: np.ndarray | None = None
     sets: np.ndarray | None = None
+    weights: np.ndarray | None = None  # How many times each row counts: 1 or more.
+    numbers: np.ndarray | None = None  # The rows' places in the caller's data.
 
     @cached_property
     def counts(self) -> np.ndarray:
+        """Each class's rows, whatever their weights."""
         return np.bincount(self.classes)
 
     @cached_property
-    def class_means(self) -> np.ndarray:
-        return group_means(self.rows, self.classes)
+    def totals(self) -> np.ndarray:
+        """Each class's weight."""
+        return np.bincount(self.classes, self.weights)
+
+    @cached_property
+    def each(self) -> np.ndarray:
+        """Each row's weight."""
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
 
     @cached_property
     def mean(self) -> np.ndarray:
-        return self.counts @ self.class_means / len(self.rows)
+        return mean_row(self.rows, self.each)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return float(self.totals.sum() - len(self.totals))
+
+    def class_means(
+        self, dtype: DTypeLike | None = None, through: Callable | None = None
+    ) -> np.ndarray:
+        """Of the rows, or of `through(rows)`. By default, in the rows' working precision."""
+        means = group_means(self.rows, self.classes, None, self.weights, through)[1]
+        return means.astype(dtype or working_dtype(self.rows), copy=False)
 
     def with_rows(self, rows: np.ndarray) -> "Samples":
         return self if rows is self.rows else replace(self, rows=rows)
 
     def subset(self, chosen: np.ndarray) -> "Samples":
-        classes = np.unique(self.classes[chosen], return_inverse=True)[1]
-        others = (None if codes is None else codes[chosen] for codes in (self.cameras, self.sets))
-        return Samples(self.rows[chosen], classes, *others)
+        others = (self.cameras, self.sets, self.weights, self.numbers)
+        kept = (None if values is None else values[chosen] for values in others)
+        return Samples(self.rows[chosen], encode(self.classes[chosen]), *kept)
 
     def without_copies(self) -> "Samples":
         """One row for each group of near copies, which would make any setting look well founded.
 
-        The sets become whole sightings, for validation to keep together.
+        A weight stands for copies, so it goes too. The sets become whole sightings.
         """
         copies = sightings(self.rows, self.classes)
-        whole = (
-            self
-            if self.sets is None
-            else replace(self, sets=with_sets(copies, self.classes, self.sets))
-        )
+        sets = None if self.sets is None else with_sets(copies, self.classes, self.sets)
+        whole = replace(self, sets=sets, weights=None)
         return whole if copies.max() + 1 == len(copies) else whole.subset(first_rows(copies))
 
-    @property
-    def degrees_of_freedom(self) -> int:
-        return len(self.rows) - len(self.counts)
+
+def labelled(
+    rows: np.ndarray,
+    y: ArrayLike,
+    cameras: ArrayLike | None,
+    sets: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+) -> tuple[Samples, np.ndarray]:
+    """The checked samples, and the labels that their class codes stand for."""
+    if y is None:
+        raise InputError("This learner requires y to be passed, but the target y is None.")
+    y = np.asarray(y)
+    labels = as_labels(column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y, "y", len(rows))
+    cameras, sets = (
+        None if values is None else encode(as_labels(values, name, len(rows)))
+        for name, values in (("cameras", cameras), ("sets", sets))
+    )
+    samples = Samples(rows, encode(labels), cameras, sets, None, np.arange(len(rows)))
+    if sample_weight is not None:
+        weights = np.asarray(sample_weight, float)
+        if weights.shape != labels.shape or not 0 <= weights.min() <= weights.max() < np.inf:
+            raise InputError(f"`sample_weight` must be {len(rows)} numbers of 0 or more.")
+        if not (kept := weights > 1e-12 * weights.max()).any():
+            raise InputError("The sample weights are all zero.")
+        samples = replace(samples, weights=weights / min(weights[kept].min(), 1))
+        samples, labels = (samples if kept.all() else samples.subset(kept)), labels[kept]
+    return samples, labels[first_rows(samples.classes)]
 
 
 def check_learnable(counts: np.ndarray, singletons_suffice: bool = False) -> None:
@@ -72,55 +114,10 @@ def check_learnable(counts: np.ndarray, singletons_suffice: bool = False) -> Non
         )
 
 
-def check_varies(energy: float) -> None:
-    """Raise if a measure of the samples' spread is zero."""
-    if energy == 0:
-        raise InputError("All the training samples are identical, so there is nothing to learn.")
-
-
-def group_means(
-    rows: np.ndarray, groups: np.ndarray, through: Callable[[np.ndarray], np.ndarray] | None = None
-) -> np.ndarray:
-    """The mean row of each group, summed in float64, of the rows or of `through(rows)`."""
-    counts = np.bincount(groups)
-    sums = np.zeros((len(counts), (through(rows[:1]) if through else rows).shape[1]))
-    for block in row_blocks(rows.shape, numbers=2**25 if through else 2**20):
-        values = through(rows[block]) if through else rows[block]
-        present, local = np.unique(groups[block], return_inverse=True)
-        members = sparse.csr_array((np.ones(len(local)), (local, np.arange(len(local)))))
-        sums[present] += members @ values.astype(np.float64, copy=False)
-    sums /= np.maximum(counts, 1)[:, None]
-    return sums
-
-
-def group_scatter(
-    rows: np.ndarray, groups: np.ndarray, means: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Σ_g w_g Σ_(x in g) (x − μ_g)(x − μ_g)ᵀ, for weights that are not negative."""
-    dtype = working_dtype(rows)
-    centres, roots = means.astype(dtype), np.sqrt(weights).astype(dtype)
-    counted = np.flatnonzero(
-        ((np.bincount(groups, minlength=len(means)) > 1) & (weights > 0))[groups]
-    )
-    total = np.zeros((rows.shape[1], rows.shape[1]))
-    for block in row_blocks((len(counted), len(total)), max(total.size, blocks.BLOCK_NUMBERS)):
-        chosen = counted[block]
-        residuals = np.empty((len(chosen), rows.shape[1]), dtype)
-        for part in row_blocks(residuals.shape, numbers=2**16):
-            group = groups[chosen[part]]
-            np.subtract(rows[chosen[part]], centres[group], out=residuals[part])
-            residuals[part] *= roots[group, None]
-        total += scatter(residuals)
-    return total
-
-
-def total_scatter(rows: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Σ (x − μ)(x − μ)ᵀ."""
-    return group_scatter(rows, np.zeros(len(rows), np.intp), mean[None], np.ones(1))
-
-
-def centred_columns(rows: np.ndarray, mean: np.ndarray) -> Iterator[np.ndarray]:
-    """`rows - mean` a block of columns at a time, so that wide data is never copied whole."""
-    centre = mean.astype(working_dtype(rows))
-    for columns in row_blocks((rows.shape[1], len(rows)), numbers=max(2**25, 4096 * len(rows))):
-        yield rows[:, columns] - centre[columns]
+def check_crossing(pairs: float) -> None:
+    """Raise if there are no similar pairs to learn from."""
+    if not pairs:
+        raise InputError(
+            "No class has samples from two cameras, and only pairs that cross cameras are used. "
+            "To use every pair, leave the cameras out, or pass --no-cameras."
+        )

@@ -9,54 +9,81 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from scipy.sparse.linalg import eigsh
 
-from kljax.learners.samples import centred_columns, check_varies, total_scatter
-from kljax.runtime.lapack import pivoted_cholesky, solve_lower
-from kljax.runtime.memory import require_memory
-from kljax.runtime.products import add_gram, mirror_lower, product, project, working_dtype
+from kljax.core.host.principal import fix_signs, principal_axes, span
+from kljax.core.host.ridge import check_varies
+from kljax.errors import InputError
+from kljax.learners.samples import Samples
+from kljax.model.metric import Metric
+from kljax.model.stages import Centre, Project, Stage
+from kljax.runtime.groups import group_scatter
+from kljax.runtime.memory import FIT_OVERHEAD_BYTES, require_memory
+from kljax.runtime.products import working_dtype
+from kljax.runtime.stored import StoredRows
 
-# Float64 matrices of the solved size that are alive at the worst moment of a fit.
-MATRICES_HELD = 16
 MATRICES_HELD_BY_DESCENT = 80  # L-BFGS keeps its last steps and gradients.
-# Compiled code, work in blocks and validation, which hardly grow with the data.
-FIT_OVERHEAD_BYTES = 400e6
-KEPT_NUMBERS = 2**25  # Wide data up to this size is centred once, and kept.
 
 
 @dataclass(frozen=True)
 class Space:
-    """The training rows in orthonormal coordinates, and the way back."""
+    """Orthonormal coordinates for the training rows, and the way back from them."""
 
     mean: np.ndarray
-    coordinates: np.ndarray
-    lift: Callable[[np.ndarray], np.ndarray]  # Directions in these coordinates, as feature weights.
+    # Takes directions in these coordinates to weights on the features.
+    lift: Callable[[np.ndarray], np.ndarray] = lambda directions: directions
     origin: np.ndarray | float = 0.0  # Where the mean lies in these coordinates.
 
-    @classmethod
-    def unchanged(cls, mean: np.ndarray, rows: np.ndarray) -> "Space":
-        return cls(mean, rows, lambda directions: directions, origin=mean)
+    def lifted(self, metric: Metric, points: np.ndarray) -> tuple[Metric, np.ndarray]:
+        """A metric on these coordinates as one on the features, and some points' embeddings."""
+        projection, *later = metric.stages
+        if not np.isfinite(projection.components).all():
+            raise InputError("The learned metric is not finite. Raise `shrinkage`, or set `pca`.")
+        dtype = self.mean.dtype
+        components = self.lift(projection.components).astype(dtype)
+        flipped = Project((projection.components * fix_signs(components)[:, None]).astype(dtype))
+        embedded = Metric((flipped, *later)).embed((points - self.origin).astype(dtype))
+        return metric._replace(stages=(Centre(self.mean), Project(components), *later)), embedded
 
 
-def reduce(rows: np.ndarray, pca: float | None = None, matrices: int = MATRICES_HELD) -> Space:
-    """The space that a learner works in. `pca` is a count, or a share of the energy."""
+def reduce(samples: Samples, pca: float | None = None, matrices: int = 16) -> tuple[Space, Samples]:
+    """The space that a learner works in, and the samples in it.
+
+    `pca` is a count, or a share of the energy. The learner will hold `matrices` of that size.
+    """
+    rows, mean = samples.rows, samples.mean
     job = f"Fitting {len(rows)} samples of {rows.shape[1]} features"
     remedy = "Set `pca` to fewer, use fewer samples, or use KLDiscriminant"
     require_memory(_bytes_to_fit(rows, pca, matrices), job, remedy)
-    space = _reduced(rows, pca)
-    if pca is not None:  # Only now is it known how many components a share keeps.
-        require_memory(8 * matrices * space.coordinates.shape[1] ** 2, job, remedy)
-    return space
-
-
-def _reduced(rows: np.ndarray, pca: float | None) -> Space:
-    mean = rows.mean(axis=0, dtype=np.float64).astype(working_dtype(rows))
     if rows.shape[1] >= len(rows):
-        return _span(rows, mean, pca)
+        centred = StoredRows(rows, mean, np.ones_like(mean))
+        check_varies(np.trace(gram := centred.gram(np.float64)))
+        coordinates, as_weights = span(gram, samples.each, pca, mean.dtype)
+        space = Space(mean, lambda directions: centred.combine(as_weights(directions)))
+    elif pca is None:
+        return Space(mean, origin=mean), samples
+    else:
+        scatter = group_scatter(rows, 0 * samples.classes, mean[None], samples.each)
+        space, axes = principal_space(mean, scatter, pca)
+        coordinates = Metric((Centre(mean), Project(axes.astype(mean.dtype)))).embed(rows)
+    if pca is not None:  # Only now is it known how many components a share keeps.
+        require_memory(8 * matrices * coordinates.shape[1] ** 2, job, remedy)
+    return space, samples.with_rows(coordinates)
+
+
+def principal_space(mean: np.ndarray, scatter: np.ndarray, pca: float) -> tuple[Space, np.ndarray]:
+    """The space of a scatter's leading axes, and those axes."""
+    check_varies(np.trace(scatter))
+    axes = principal_axes(scatter, pca, mean.dtype)[1]
+    return Space(mean, lambda directions: directions @ axes), axes
+
+
+def principal_stages(samples: Samples, pca: float | None) -> tuple[tuple[Stage, ...], Samples]:
+    """Stages that only apply `pca`, if it is set, and the samples after them."""
     if pca is None:
-        return Space.unchanged(mean, rows)
-    axes = principal_axes(total_scatter(rows, mean), pca, mean.dtype)[1]
-    return Space(mean, project(rows, mean, axes), lambda directions: directions @ axes)
+        return (Centre(np.zeros(samples.rows.shape[1], working_dtype(samples.rows))),), samples
+    space, reduced = reduce(samples, pca)
+    metric, rows = space.lifted(Metric.from_components(np.eye(len(reduced.rows.T))), reduced.rows)
+    return metric.stages, samples.with_rows(rows)
 
 
 def _bytes_to_fit(rows: np.ndarray, pca: float | None, matrices: int) -> float:
@@ -69,77 +96,3 @@ def _bytes_to_fit(rows: np.ndarray, pca: float | None, matrices: int) -> float:
     reducing = 8 * 5 * size**2 + working_dtype(rows).itemsize * numbers
     solving = 0 if is_share else 8 * matrices * most_kept**2
     return FIT_OVERHEAD_BYTES + max(reducing, solving)
-
-
-def principal_axes(
-    scatter: np.ndarray, pca: float, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray]:
-    """The leading eigenvalues, and eigenvectors as rows, without those that are only rounding."""
-    size, energy = len(scatter), np.trace(scatter)
-    check_varies(energy)
-    if isinstance(pca, Integral) and size > max(4096, 20 * int(pca)):
-        values, vectors = eigsh(scatter, int(pca), v0=np.cos(np.arange(size)))
-    else:
-        values, vectors = np.linalg.eigh(scatter)
-    values, axes = values[::-1], vectors.T[::-1]
-    kept = int(np.count_nonzero(values > 4 * np.finfo(dtype).eps * values[0]))
-    wanted = (
-        pca if isinstance(pca, Integral) else np.searchsorted(values.cumsum(), pca * energy) + 1
-    )
-    kept = min(kept, int(wanted))
-    return values[:kept], np.ascontiguousarray(axes[:kept])
-
-
-def fix_signs(components: np.ndarray) -> np.ndarray:
-    """Make each row's largest weight positive, in place, since an eigenvector's sign is arbitrary.
-
-    Gives the factor of each row.
-    """
-    flips = np.where(components.max(axis=1) < -components.min(axis=1), -1, 1).astype(
-        components.dtype
-    )
-    components *= flips[:, None]
-    return flips
-
-
-def gram_coordinates(gram: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
-    """Z with ZZᵀ = `gram`, which is overwritten, and the rows of Z that form a lower triangle.
-
-    Pivoted Cholesky finds a basis of the span in a tenth of an eigendecomposition's time.
-    """
-    noise = 8 * len(gram) ** 0.5 * np.finfo(dtype).eps * gram.diagonal().max()
-    factor, pivots, rank = pivoted_cholesky(gram, noise)
-    coordinates = np.empty((len(gram), rank), dtype)
-    coordinates[pivots] = np.tril(factor[:, :rank].astype(dtype))
-    return coordinates, pivots[:rank]
-
-
-def _span(rows: np.ndarray, mean: np.ndarray, pca: float | None) -> Space:
-    centred = list(centred_columns(rows, mean)) if rows.size <= KEPT_NUMBERS else None
-    gram = np.zeros((len(rows), len(rows)))
-    for block in centred or centred_columns(rows, mean):
-        add_gram(gram, block)
-    mirror_lower(gram)
-    check_varies(np.trace(gram))
-
-    def combine(coefficients: np.ndarray) -> np.ndarray:
-        weights = coefficients.astype(mean.dtype)
-        blocks = centred or centred_columns(rows, mean)
-        return np.hstack([product(weights, block.T) for block in blocks])
-
-    if pca is not None:
-        values, axes = principal_axes(gram, pca, mean.dtype)
-        lengths = np.sqrt(values)
-        coordinates = (axes.T * lengths).astype(mean.dtype)
-        return Space(mean, coordinates, lambda directions: combine(directions / lengths @ axes))
-
-    coordinates, pivots = gram_coordinates(gram, mean.dtype)
-    coordinates, pivots = coordinates[:, : len(rows) - 1], pivots[: len(rows) - 1]
-
-    def lift(directions: np.ndarray) -> np.ndarray:
-        coefficients = np.zeros((len(directions), len(rows)))
-        triangle = coordinates[pivots].astype(np.float64)
-        coefficients[:, pivots] = solve_lower(triangle, directions.T, transposed=True).T
-        return combine(coefficients)
-
-    return Space(mean, coordinates, lift)

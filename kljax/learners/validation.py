@@ -6,16 +6,17 @@ never on the order of the rows or on their scale.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from kljax.labels import encode, places_within
-from kljax.learners.samples import Samples, group_means
-from kljax.retrieval.distances import squared_distances, squared_norms
+from kljax.learners.samples import Samples
+from kljax.model.distances import EUCLIDEAN, Distance
 from kljax.retrieval.scoring import Relevance, score_blocks
 from kljax.runtime.blocks import row_blocks
+from kljax.runtime.groups import group_means
+from kljax.runtime.products import squared_norms
 from kljax.sightings import first_rows
 
 Candidate = TypeVar("Candidate")
@@ -26,8 +27,7 @@ FEWEST_QUERIES = 8  # In a fold; with fewer, a learner's rule decides alone.
 ENOUGH_QUERIES = 500  # No further fold is used once this many are held out.
 
 
-@dataclass(frozen=True)
-class Fold:
+class Fold(NamedTuple):
     """Indices of the rows to fit on and of the rows to rank, with the labels of the latter."""
 
     train: np.ndarray
@@ -36,35 +36,27 @@ class Fold:
     cameras: np.ndarray | None  # None where rows are ranked against class means, not each other.
     sets: np.ndarray  # Codes from 0.
 
-    def precisions(self, embedded: np.ndarray, signs: np.ndarray | None = None) -> np.ndarray:
+    def precisions(self, embedded: np.ndarray, distance: Distance = EUCLIDEAN) -> np.ndarray:
         """The average precision of each held-out row, or 0 if it has no match."""
-        if signs is None or signs.min() > 0:
-            return self._precisions(self._distances(embedded))
-        added, taken = embedded[:, signs > 0], embedded[:, signs < 0]
-        return self._precisions(self._distances(added) - self._distances(taken))
-
-    def _distances(self, embedded: np.ndarray) -> np.ndarray:
-        """From each held-out row to the others, or to each class's mean without the row's set."""
-        if self.cameras is not None:
-            return squared_distances(embedded, embedded)
-        means = group_means(embedded, self.classes)
-        distances = squared_distances(embedded, means)
-        sizes, own = (np.bincount(codes)[codes, None] for codes in (self.classes, self.sets))
-        inside = embedded if own.max() == 1 else group_means(embedded, self.sets)[self.sets]
-        rest = (sizes * means[self.classes] - own * inside) / np.maximum(sizes - own, 1)
-        alone = (sizes == own)[:, 0]
-        distances[np.arange(len(rest)), self.classes] = np.where(
-            alone, 0, squared_norms(embedded - rest)
-        )
-        return distances
-
-    def _precisions(self, distances: np.ndarray) -> np.ndarray:
-        if self.cameras is None:
-            relevance = Relevance(self.classes, np.arange(distances.shape[1]))
+        ids, cameras, sets = self.classes, self.cameras, self.sets
+        if cameras is None:
+            distances = self._to_class_means(embedded, distance)
+            relevance = Relevance(ids, np.arange(distances.shape[1]))
         else:
-            ids, cameras, sets = self.classes, self.cameras, self.sets
+            distances = distance.to(embedded)(embedded)
             relevance = Relevance(ids, ids, cameras, cameras, (sets, sets))
         return np.nan_to_num(score_blocks([distances], relevance).average_precisions)
+
+    def _to_class_means(self, embedded: np.ndarray, distance: Distance) -> np.ndarray:
+        """From each row to each class's mean. Its own class's is taken without the row's set."""
+        means = group_means(embedded, self.classes)[1]
+        distances = distance.to(means)(embedded)
+        sizes, own = (np.bincount(codes)[codes, None] for codes in (self.classes, self.sets))
+        inside = embedded if own.max() == 1 else group_means(embedded, self.sets)[1][self.sets]
+        rest = (sizes * means[self.classes] - own * inside) / np.maximum(sizes - own, 1)
+        offsets = np.where(sizes == own, 0, embedded - rest)
+        distances[np.arange(len(rest)), self.classes] = distance.to(0 * rest[:1])(offsets)[:, 0]
+        return distances
 
 
 def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]:
@@ -119,7 +111,7 @@ def choose(
 
 
 def _distances_from_mean(samples: Samples, chosen: np.ndarray) -> np.ndarray:
-    mean = samples.mean
+    mean = samples.mean.astype(np.float64)
     blocks = row_blocks((len(chosen), len(mean)), numbers=2**18)
     return np.concatenate([squared_norms(samples.rows[chosen[block]] - mean) for block in blocks])
 

@@ -12,7 +12,6 @@ from kljax.runtime.files import PathLike, write_text
 from kljax.text import printable
 from kljax.workflows.matcher import UNKNOWN, Matcher
 from kljax.workflows.matching import Classification
-from kljax.workflows.methods import chosen_settings, method_name
 from kljax.workflows.ranking import Matches
 from kljax.workflows.results import MethodResult, Results
 
@@ -86,16 +85,18 @@ def format_model(matcher: Matcher) -> str:
         >>> print(kljax.report.format_model(model))
         euclidean: 10 classes, 64 features (given), 64 dimensions
     """
-    learner, extractor = matcher.learner, matcher.extractor
+    model, extractor = matcher.model, matcher.extractor
     features = (
-        f"{extractor.features} at {extractor.size[0]}x{extractor.size[1]}" if extractor else "given"
+        f"{extractor.name} at {extractor.size[0]}x{extractor.size[1]}" if extractor else "given"
     )
+    classes, size = (0, None) if model.gallery is None else model.gallery.embeddings.shape
+    size = size or len(model.metric.embed(np.zeros(model.width)))
     lines = [
-        f"{method_name(learner)}: {len(learner.classes_)} classes, "
-        f"{learner.n_features_in_} features ({features}), {len(learner.signs_)} dimensions"
+        f"{printable(model.name)}: {classes} classes, "
+        f"{model.width} features ({printable(features)}), {size} dimensions"
     ]
-    if chosen := chosen_settings(learner):
-        lines.append(f"chose {_settings(chosen)}")
+    if chosen := model.chosen:
+        lines.append(f"chose {printable(_settings(chosen))}")
     if matcher.calibration is not None:
         rate = matcher.calibration.false_accept
         lines.append(

@@ -1,17 +1,24 @@
 """Squared Euclidean distances by one matrix product, without its loss of precision."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kljax.errors import InputError
-from kljax.runtime.arrays import as_numbers, within_range
+from kljax.runtime.arrays import as_array, as_numbers, within_range
 from kljax.runtime.blocks import in_threads, row_blocks, slices
-from kljax.runtime.products import product, working_dtype
+from kljax.runtime.namespaces import Array, holds_jax
+from kljax.runtime.products import product, squared_norms, working_dtype
+
+NOT_FINITE = "The vectors hold NaN, infinity or values too large to square."
 
 
-def as_vectors(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def as_vectors(
+    queries: ArrayLike, gallery: ArrayLike, keep_jax: bool = False
+) -> tuple[Array, Array]:
     """Two tables of numbers with equally long rows, or an error that says what is wrong.
 
     A lone query may be a vector. Two data frames with the same columns are matched by name.
@@ -19,10 +26,10 @@ def as_vectors(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.n
     ours, theirs = (list(getattr(table, "columns", ())) for table in (queries, gallery))
     if ours != theirs and set(ours) == set(theirs):
         queries = np.asarray(queries)[:, [ours.index(name) for name in theirs]]
-    a, b = as_numbers(queries), within_range(as_numbers(gallery))
-    a = a[None] if a.ndim == 1 else a
+    a, b = map(as_array if keep_jax else as_numbers, (queries, gallery))
+    a, b = a.reshape(1, -1) if a.ndim == 1 else a, b if holds_jax(b) else within_range(b)
     for name, table in (("queries", a), ("gallery", b)):
-        if table.ndim != 2 or table.dtype.kind not in "fiub":
+        if table.ndim != 2 or not (table.dtype.kind in "fiub" or holds_jax(table)):
             raise InputError(
                 f"`{name}` must be a 2-D array of numbers, "
                 f"not {table.dtype} of shape {table.shape}."
@@ -36,10 +43,6 @@ def as_vectors(queries: ArrayLike, gallery: ArrayLike) -> tuple[np.ndarray, np.n
     return a, b
 
 
-def squared_norms(rows: np.ndarray) -> np.ndarray:
-    return np.vecdot(rows, rows)
-
-
 def extended(rows: np.ndarray, centre: np.ndarray, dtype: np.dtype, is_query: bool) -> np.ndarray:
     """Centred rows with two more columns, so that a query times a gallery row is their distance."""
     result = np.empty((len(rows), rows.shape[1] + 2), dtype)
@@ -51,7 +54,7 @@ def extended(rows: np.ndarray, centre: np.ndarray, dtype: np.dtype, is_query: bo
             if is_query:
                 centred *= -2
     if not np.isfinite(result[:, -2:]).all():
-        raise InputError("The vectors hold NaN, infinity or values too large to square.")
+        raise InputError(NOT_FINITE)
     return result
 
 
@@ -72,7 +75,7 @@ def paired_distances(
     return np.concatenate([np.empty(0, dtype), *chain.from_iterable(measured)])
 
 
-class Gallery:
+class PreparedRows:
     """Vectors made ready once for many blocks of queries."""
 
     def __init__(self, vectors: np.ndarray, dtype: np.dtype | None = None) -> None:
@@ -97,6 +100,15 @@ class Gallery:
         return distances
 
 
+def euclidean_to(gallery: Array) -> Callable[[Array], Array]:
+    """A function from queries to their squared distances to these rows, of either kind."""
+    if not holds_jax(gallery):
+        return PreparedRows(gallery).distances_from
+    from kljax.retrieval import traced
+
+    return partial(traced.squared_distances, gallery=gallery)
+
+
 def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:
     """Squared Euclidean distances, (len(queries), len(gallery)).
 
@@ -104,4 +116,4 @@ def squared_distances(queries: ArrayLike, gallery: ArrayLike) -> np.ndarray:
     [[100000000.0, 1.0]]
     """
     a, b = as_vectors(queries, gallery)
-    return Gallery(b, np.promote_types(working_dtype(a), working_dtype(b))).distances_from(a)
+    return PreparedRows(b, np.promote_types(working_dtype(a), working_dtype(b))).distances_from(a)

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from kljax.errors import InputError
-from kljax.retrieval.distances import Gallery, as_vectors, paired_distances
+from kljax.retrieval.distances import PreparedRows, as_vectors, paired_distances
 from kljax.retrieval.search import check_count
 from kljax.retrieval.shortlist import Shortlist
-from kljax.runtime.blocks import THREADS, in_threads, row_blocks, slices
+from kljax.runtime.blocks import THREADS, in_threads, row_blocks, slices, stacked
 from kljax.runtime.memory import require_memory
 from kljax.runtime.products import products_on_threads, working_dtype
 
@@ -52,12 +52,7 @@ def rerank(
         f"Re-ranking {len(a)} queries against {len(b)} items",
         "Use fewer queries",
     )
-    result = np.empty((len(a), len(b)), np.promote_types(working_dtype(a), working_dtype(b)))
-    done = 0
-    for block in reranked_blocks(a, b, k1, k2, lam):
-        result[done : done + len(block)] = block
-        done += len(block)
-    return result
+    return stacked(reranked_blocks(a, b, k1, k2, lam), len(a))
 
 
 def reranked_blocks(
@@ -76,7 +71,7 @@ def reranked_blocks(
         encodings = (
             _members(neighbours[:, :k2], items.dtype) @ encodings / neighbours[:, :k2].shape[1]
         )
-    by_feature, prepared = encodings[len(queries) :].T.tocsr(), Gallery(items[len(queries) :])
+    by_feature, prepared = encodings[len(queries) :].T.tocsr(), PreparedRows(items[len(queries) :])
 
     def block(rows: slice) -> np.ndarray:
         distances = prepared.distances_from(items[rows])
@@ -94,7 +89,7 @@ def reranked_blocks(
 
 def _neighbours(items: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Each item's k nearest, itself first, and its largest distance. Each pair is measured once."""
-    everything = Gallery(items)
+    everything = PreparedRows(items)
     tiles = slices(len(items), TILE)
     # Diagonal tiles go first, since they give every row a bound.
     pairs = [

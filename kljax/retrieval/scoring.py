@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from kljax.errors import InputError
 from kljax.labels import as_labels, encode_together
-from kljax.retrieval.distances import Gallery, as_vectors
+from kljax.retrieval.distances import PreparedRows, as_vectors
 from kljax.runtime.arrays import as_numbers
 from kljax.runtime.blocks import in_threads, row_blocks
 from kljax.runtime.products import working_dtype
@@ -205,7 +205,7 @@ def evaluate_vectors(
     relevance = Relevance(query_ids, gallery_ids, query_cameras, gallery_cameras)
     a, b = as_vectors(queries, gallery)
     _check_shape((len(a), len(b)), relevance)
-    prepared = Gallery(b, np.promote_types(working_dtype(a), working_dtype(b)))
+    prepared = PreparedRows(b, np.promote_types(working_dtype(a), working_dtype(b)))
     return score_blocks(
         distance_blocks(prepared.distances_from, a, len(b)), relevance, ap_rule, max_rank
     )

@@ -1,23 +1,29 @@
 """Exact nearest neighbours, in tiles that stay in the cache."""
 
+from collections.abc import Sequence
 from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kljax.errors import InputError
-from kljax.retrieval.distances import as_vectors, extended, paired_distances
+from kljax.retrieval.distances import NOT_FINITE, as_vectors, extended, paired_distances
 from kljax.retrieval.shortlist import Shortlist, in_order
 from kljax.runtime.arrays import suits
-from kljax.runtime.blocks import THREADS, in_threads, slices
+from kljax.runtime.blocks import THREADS, consecutive_slices, in_threads, row_blocks, slices
+from kljax.runtime.devices import place_of, sent, worth_sending
+from kljax.runtime.namespaces import Array, holds_jax, on_host
 from kljax.runtime.products import products_on_threads, working_dtype
 
 SPARE = 4  # Candidates beyond k, so that rounding in the product rarely leaves the k-th in doubt.
 QUERY_TILE, GALLERY_TILE = 1000, 2048  # Rows of 1,024 numbers would collide in the cache.
+NUMBERS_SENT_AT_ONCE = 2**28
 
 
 def search(queries: ArrayLike, gallery: ArrayLike, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Find each query's `k` nearest gallery rows, exactly, by Euclidean distance.
+
+    A gallery that is a JAX array is searched on its device, and only the answers come back.
 
     Args:
         queries: A table with one vector in each row, or a single vector.
@@ -33,12 +39,46 @@ def search(queries: ArrayLike, gallery: ArrayLike, k: int) -> tuple[np.ndarray, 
         >>> kljax.search([[0.0]], [[3.0], [-1.0], [2.0]], k=2)
         (array([[1., 4.]]), array([[1, 2]]))
     """
-    a, b = as_vectors(queries, gallery)
+    a, b = as_vectors(queries, gallery, keep_jax=True)
     check_count("k", k)
-    return search_on_host(a, b, k)
+    if holds_jax(b):
+        return _search_on_device(a, b, k)
+    if not worth_sending(a.size * len(b)):
+        return _search_on_host(on_host(a), b, k)
+    import jax
+
+    parts, place = row_blocks(b.shape, NUMBERS_SENT_AT_ONCE), jax.local_devices()[0]
+    with jax.enable_x64():
+        a = sent(a, place)
+        found = [
+            _search_on_device(a, sent(b if not parts[1:] else b[rows], place), k) for rows in parts
+        ]
+    return joined_searches(found, [rows.stop - rows.start for rows in parts], k)
 
 
-def search_on_host(a: np.ndarray, b: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def joined_searches(
+    found: Sequence[tuple[np.ndarray, np.ndarray]], sizes: Sequence[int], k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """One answer from the searches of a gallery's consecutive parts, of these sizes."""
+    distances, indices = zip(*found, strict=True)
+    shifted = [
+        own + part.start for own, part in zip(indices, consecutive_slices(sizes), strict=True)
+    ]
+    return in_order(np.hstack(distances), np.hstack(shifted), k)
+
+
+def _search_on_device(queries: Array, gallery: Array, k: int) -> tuple[np.ndarray, np.ndarray]:
+    from kljax.retrieval import traced
+
+    k, length = min(k, len(gallery)), min(k + SPARE, len(gallery))
+    found = traced.nearest(sent(queries, place_of(gallery)), gallery, k, length)
+    distances, indices, finite = on_host(found)
+    if not finite:
+        raise InputError(NOT_FINITE)
+    return in_order(distances, indices.astype(np.intp), k)
+
+
+def _search_on_host(a: np.ndarray, b: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """`search` in NumPy, for queries and a gallery that have been checked."""
     k = min(k, len(b))
     dtype = np.promote_types(working_dtype(a), working_dtype(b))
@@ -57,8 +97,12 @@ def check_count(name: str, value: int) -> None:
         raise InputError(f"`{name}` must be a positive whole number, not {value!r}.")
 
 
-def smallest(distances: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def smallest(distances: Array, k: int) -> tuple[np.ndarray, np.ndarray]:
     """The `k` smallest entries of each row of a matrix, in order, and their columns."""
+    if holds_jax(distances):
+        from kljax.retrieval import traced
+
+        return on_host(traced.smallest(distances, min(k, distances.shape[1])))
     shortlist = Shortlist(len(distances), min(k, distances.shape[1]), distances.dtype)
     shortlist.offer(slice(None), distances)
     return shortlist.best()

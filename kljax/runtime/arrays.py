@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from kljax.errors import InputError
+from kljax.runtime.blocks import row_blocks
 from kljax.runtime.memory import require_memory
+from kljax.runtime.namespaces import Array, holds_jax, is_traced, namespace, on_host
 
 SAMPLED_NUMBERS = 2**16
 
@@ -27,6 +29,34 @@ def as_numbers(values: Any) -> np.ndarray:
     array = np.asarray(dense(values))
     is_short_float = array.dtype.kind == "V" and "float" in array.dtype.name
     return array.astype(np.float32) if is_short_float else array
+
+
+def as_array(values: Any) -> Array:
+    """A JAX array or a tracer as it is, and anything else as a NumPy array."""
+    return values if holds_jax(values) and not isinstance(values, tuple) else as_numbers(values)
+
+
+def checked_features(values: Any, width: int) -> Array:
+    """Rows of `width` finite floats, or an error that says what is wrong. JAX arrays stay so."""
+    rows = as_array(values)
+    if not rows.ndim or rows.shape[-1] != width or (rows.ndim != 2 and not holds_jax(rows)):
+        raise InputError(
+            f"The model takes {width} features for each sample, but the data has "
+            f"{rows.shape[-1] if rows.ndim == 2 else f'shape {rows.shape}'}."
+        )
+    if holds_jax(rows):
+        # Inside a caller's `jit`, even this check of a constant is traced.
+        finite = namespace(rows).isfinite(rows).all()
+        if not is_traced(finite) and not is_traced(rows) and not on_host(finite):
+            raise InputError("The input contains NaN or infinity.")
+        return rows
+    rows = rows if rows.dtype in (np.float16, np.float32, np.float64) else rows.astype(np.float64)
+    for block in row_blocks(rows.shape, numbers=2**20):
+        if not (finite := np.isfinite(rows[block])).all():
+            row, column = np.argwhere(~finite)[0] + (block.start, 0)
+            what = "NaN" if np.isnan(rows[row, column]) else "infinity"
+            raise InputError(f"The input contains {what}, first at row {row}, column {column}.")
+    return within_range(rows)
 
 
 def within_range(rows: np.ndarray) -> np.ndarray:

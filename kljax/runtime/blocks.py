@@ -1,8 +1,9 @@
 """Work in blocks, so that memory stays bounded and every core is busy."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import accumulate, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -21,9 +22,24 @@ def slices(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
+def consecutive_slices(lengths: Iterable[int]) -> list[slice]:
+    """Slices of these lengths, one after another from 0."""
+    return [slice(*ends) for ends in pairwise(accumulate(map(int, lengths), initial=0))]
+
+
 def row_blocks(shape: tuple[int, ...], numbers: int | None = None) -> list[slice]:
     """Cover the rows of a table of this shape in blocks of about `numbers` entries."""
     return slices(shape[0], max((numbers or BLOCK_NUMBERS) // max(shape[1], 1), 1))
+
+
+def stacked(blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """Blocks of `rows` rows in all as one table, without holding them all beside it."""
+    table, done = np.empty(0), 0
+    for block in blocks:
+        table = table if done else np.empty((rows, block.shape[1]), block.dtype)
+        table[done : done + len(block)] = block
+        done += len(block)
+    return table
 
 
 def padded(array: np.ndarray, rows: int, value: float = 0) -> np.ndarray:

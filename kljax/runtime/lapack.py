@@ -36,27 +36,6 @@ def solve_lower(triangle: np.ndarray, right: np.ndarray, transposed: bool = Fals
     return answer
 
 
-def eigenpairs_above(
-    least: float, a: np.ndarray, b: np.ndarray
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """The solutions of Av = λBv with λ above `least`: rising values, and vectors as rows.
-
-    Both symmetric matrices are overwritten. None unless B is positive definite.
-    """
-    size, dtype = len(a), a.dtype
-    found, values, vectors = np.zeros((), np.intc), np.empty(size, dtype), np.empty(a.shape, dtype)
-    problem = (1, "V", "V", "L", size, np.ascontiguousarray(a), size, np.ascontiguousarray(b), size)
-    wanted = (float(least), np.inf, 0, 0, 0.0)
-    work = (
-        np.empty(64 * size, dtype),
-        64 * size,
-        np.empty(5 * size, np.intc),
-        np.empty(size, np.intc),
-    )
-    failed = _call("sygvx", dtype, *problem, *wanted, found, values, vectors, size, *work)
-    return None if failed else (values[:found], vectors[:found])
-
-
 def _call(routine: str, dtype: np.dtype, *arguments: Any) -> int:
     """Pass everything by reference, as Fortran takes it. Gives the routine's status."""
     capsule = cython_lapack.__pyx_capi__[{"f": "s", "d": "d"}[dtype.char] + routine]

@@ -8,6 +8,9 @@ import psutil
 
 from kljax.errors import InputError
 
+# Compiled code, work in blocks and validation, which hardly grow with the data.
+FIT_OVERHEAD_BYTES = 400e6
+
 
 def gigabytes_setting(name: str, default: float) -> float:
     """A size in bytes from an environment variable in GB."""

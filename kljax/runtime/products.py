@@ -1,17 +1,14 @@
-"""Large matrix products, on whatever JAX has: one CPU, an accelerator, or several devices."""
+"""Matrix products at full precision, for either kind of array. Large ones use an accelerator."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from threadpoolctl import ThreadpoolController
 
-from kljax.runtime.blocks import bucket, padded, row_blocks, slices
+from kljax.runtime.blocks import bucket, padded, slices
+from kljax.runtime.devices import across_devices, call_in_float64, place_of, sent, worth_sending
+from kljax.runtime.namespaces import Array, holds_jax, namespace
 
 GRAM_STRIP = 2048
 
@@ -19,11 +16,6 @@ GRAM_STRIP = 2048
 def working_dtype(array: np.ndarray) -> np.dtype:
     """Float64 data is multiplied in float64, and anything narrower in float32."""
     return np.promote_types(array.dtype, np.float32)
-
-
-def on_one_cpu() -> bool:
-    """Whether BLAS should multiply. It matches XLA there, compiles nothing, and uses symmetry."""
-    return jax.default_backend() == "cpu" and jax.local_device_count() == 1
 
 
 def products_on_threads() -> AbstractContextManager:
@@ -34,19 +26,18 @@ def products_on_threads() -> AbstractContextManager:
 _thread_pools = cache(ThreadpoolController)
 
 
-def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def product(a: Array, b: Array) -> Array:
     """a @ b.T"""
-    if on_one_cpu():
+    if holds_jax(a, b):
+        return namespace(a, b).matmul(a, b.T, precision="highest")
+    if not worth_sending(a.size * len(b)):
         return a @ b.T
-    with jax.enable_x64():
-        result = _product(_across_devices(a), padded(b, bucket(len(b))))
-    return np.array(np.asarray(result)[: len(a), : len(b)])
 
+    def on_devices() -> Array:
+        shares = across_devices(a)
+        return product(shares, sent(padded(b, bucket(len(b))), place_of(shares)))
 
-def add_product(total: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-    """total += a @ b.T, in strips, since a second matrix of that size is costly."""
-    for rows in row_blocks(total.shape):
-        total[rows] += product(a[rows], b)
+    return np.array(call_in_float64(on_devices)[: len(a), : len(b)])
 
 
 def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
@@ -55,7 +46,7 @@ def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
         own = rows[strip]
         total[strip, strip] += product(own, own)
         if strip.start:
-            add_product(total[strip, : strip.start], own, rows[: strip.start])
+            total[strip, : strip.start] += product(own, rows[: strip.start])
 
 
 def mirror_lower(matrix: np.ndarray) -> np.ndarray:
@@ -68,39 +59,18 @@ def mirror_lower(matrix: np.ndarray) -> np.ndarray:
 
 def scatter(rows: np.ndarray) -> np.ndarray:
     """rows.T @ rows, summed over the devices' shares of the rows."""
-    if on_one_cpu():
+    if not worth_sending(rows.size * rows.shape[1]):
         return rows.T @ rows
-    with jax.enable_x64():
-        return np.array(_scatter(_across_devices(rows)))
+    return np.array(call_in_float64(lambda: product(columns := across_devices(rows).T, columns)))
 
 
-def project(rows: np.ndarray, centre: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """(rows - centre) @ directions.T in the centre's dtype, without a centred copy of all rows."""
-    weights = directions.astype(centre.dtype, copy=False)
-    result = np.empty((len(rows), len(weights)), centre.dtype)
-    for block in row_blocks(rows.shape):
-        result[block] = product((rows[block] - centre).astype(centre.dtype, copy=False), weights)
-    return result
+def squared_norms(rows: Array) -> Array:
+    return namespace(rows).vecdot(rows, rows)
 
 
-def in_float64(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Call the core with float64 allowed for this call alone, and give back NumPy arrays."""
-    with jax.enable_x64():
-        return jax.tree.map(np.asarray, function(*args, **kwargs))
-
-
-def _across_devices(rows: np.ndarray) -> jax.Array:
-    devices = jax.local_devices()
-    share = bucket(-(-len(rows) // len(devices)))
-    sharding = NamedSharding(Mesh(devices, ("rows",)), PartitionSpec("rows"))
-    return jax.device_put(padded(rows, share * len(devices)), sharding)
-
-
-@jax.jit
-def _product(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.matmul(a, b.T, precision="highest")
-
-
-@jax.jit
-def _scatter(rows: jax.Array) -> jax.Array:
-    return jnp.matmul(rows.T, rows, precision="highest")
+def as_squared_distances(inner: Array, row_norms: Array, column_norms: Array) -> Array:
+    """Squared distances from inner products, which are overwritten if they are NumPy's."""
+    inner *= -2
+    inner += row_norms[:, None]
+    inner += column_norms[None]
+    return inner

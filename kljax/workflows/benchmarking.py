@@ -11,13 +11,13 @@ from kljax.data.dataset import Dataset
 from kljax.data.loading import Data, Roles, load_data, load_digits
 from kljax.data.protocols import Split, Splitter, default_protocol, read_splits, write_splits
 from kljax.features import Extractor
-from kljax.learners.base import MetricLearner
 from kljax.retrieval.scoring import APRule, check_ap_rule
 from kljax.runtime.files import PathLike, check_writable
 from kljax.runtime.progress import progress_bar
-from kljax.workflows.extraction import Size, extractor_for, vectors_of
-from kljax.workflows.matcher import Embedded, Matcher
-from kljax.workflows.methods import RECOMMENDED, make_learner
+from kljax.workflows.embedding import Embedded, embed, embedded_classes
+from kljax.workflows.extraction import Features, Size, extractor_for, vectors_of
+from kljax.workflows.matcher import Matcher, fitted_matcher
+from kljax.workflows.methods import RECOMMENDED, Method, make_learner, method_label
 from kljax.workflows.ranking import check_rerankable, relevance_of
 from kljax.workflows.results import Results, method_results
 
@@ -26,8 +26,8 @@ DEMO_METHODS = (RECOMMENDED, "kl", "balanced-kissme", "euclidean")
 
 def benchmark(
     data: Data,
-    methods: Sequence[str | MetricLearner] = (RECOMMENDED,),
-    features: str | None = None,
+    methods: Sequence[Method] = (RECOMMENDED,),
+    features: Features | None = None,
     *,
     size: Size | None = None,
     protocol: str | None = None,
@@ -45,15 +45,44 @@ def benchmark(
 ) -> Results:
     """Fit each method on each trial's training samples alone, and rank the trial's queries.
 
-    `methods` are names as on the command line, or learners. `rerank` adds a re-ranked result after
-    each plain one. `examples` keeps the first trial's rankings, which a report shows. `roles` is as
-    for `load_data`, and the settings of the splits as for `make_splits`.
+    Args:
+        data: a path that `load_data` reads, or a `Dataset`.
+        methods: one method or a list. Each is a name as on the command line, a learner, or a
+            scikit-learn transformer or pipeline, whose output is ranked by Euclidean distance.
+        features: for images: descriptors, a function of a batch of images, or a
+            `features.Extractor`. The default is "fused".
+        size: the (height, width) to resize images to.
+        protocol: "official", "disjoint" or "closed-set". By default, the data's own.
+        trials: how many random splits to average over.
+        seed: seeds the splits.
+        probes: for "closed-set", how many queries to take from each class, in place of half.
+        splits: a file to read the trials' splits from.
+        save_splits: a file to write them to.
+        cameras: whether to use the data's cameras, in fitting and in the same-camera rule.
+        multiple_query: use Market-1501's multiple-query setting.
+        rerank: add a re-ranked result after each plain one.
+        ap_rule: "non-interpolated", or Market-1501's "trapezoid".
+        examples: keep the first trial's rankings, which a report shows.
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        An outcome with `as_dict()`, `write_json(path)`, and `results`: for each method its `label`,
+        `cmc`, `mean_ap`, `mean_inp` and `fit_seconds`.
+
+    Example:
+        >>> import kljax
+        >>> from sklearn.decomposition import PCA
+        >>> methods = [kljax.Euclidean(pca=5), PCA(5)]
+        >>> outcome = kljax.benchmark(kljax.load_digits()[:100], methods, trials=1)
+        >>> [result.label for result in outcome.results]
+        ['euclidean:pca=5', 'PCA(n_components=5)']
     """
     check_ap_rule(ap_rule)
-    methods = [methods] if isinstance(methods, str | MetricLearner) else methods
-    for learner in map(make_learner, methods):
+    is_one = isinstance(methods, str) or hasattr(methods, "fit")
+    methods = [methods] if is_one else list(methods)
+    for method, learner in zip(methods, map(make_learner, methods), strict=True):
         if rerank:
-            check_rerankable(learner)
+            check_rerankable(hasattr(learner, "transform"), method_label(method))
     check_writable(save_splits, [data])
     data = load_data(data, roles=roles, multiple_query=multiple_query)
     data = data if cameras else replace(data, cameras=None)
@@ -76,15 +105,15 @@ def benchmark(
         data, rounds = _used_rows(data, rounds)
         data = replace(data, features=vectors_of(data, extractor))
 
-    results = [method_results(method, extractor, rerank) for method in methods]
+    results = [method_results(method_label(method), extractor, rerank) for method in methods]
     with progress_bar("Trials", len(rounds) * len(methods)) as advance:
         for trial, split in enumerate(rounds):
             for (matcher, seconds), own in zip(
                 _fit_all(methods, data[split.train], extractor), results, strict=True
             ):
-                embedded = matcher.embed(data[split.query]), _gallery(matcher, data, split)
+                embedded = embed(matcher, data[split.query]), _gallery(matcher, data, split)
                 for result in own:
-                    result.add_trial(matcher.learner, *embedded, ap_rule, examples and trial == 0)
+                    result.add_trial(matcher, *embedded, ap_rule, examples and trial == 0)
                     result.seconds.append(seconds)
                 advance(1)
     seeded = splits is None and protocol != "official"
@@ -93,7 +122,17 @@ def benchmark(
 
 
 def demo(trials: int = 5, examples: bool = False) -> Results:
-    """`benchmark` on scikit-learn's handwritten digits, with half of each class for training."""
+    """`benchmark` on scikit-learn's handwritten digits, with half of each class for training.
+
+    Args:
+        trials: how many random splits to average over.
+        examples: keep the first trial's rankings, which a report shows.
+
+    Example:
+        >>> import kljax
+        >>> [result.label for result in kljax.demo(trials=1).results]
+        ['kl-discriminant', 'kl', 'balanced-kissme', 'euclidean']
+    """
     return benchmark(load_digits(), DEMO_METHODS, trials=trials, examples=examples)
 
 
@@ -109,13 +148,13 @@ def _used_rows(data: Dataset, rounds: list[Split]) -> tuple[Dataset, list[Split]
 
 
 def _fit_all(
-    methods: Sequence[str | MetricLearner], train: Dataset, extractor: Extractor | None
+    methods: Sequence[Method], train: Dataset, extractor: Extractor | None
 ) -> list[tuple[Matcher, float]]:
     """Each method's matcher and seconds. The training features are freed before any ranking."""
     train, fitted = replace(train, features=vectors_of(train, extractor)), []
     for learner in map(make_learner, methods):
         start = time.perf_counter()
-        matcher = Matcher.fitted(learner, train, extractor)
+        matcher = fitted_matcher(learner, train, extractor)
         fitted.append((matcher, time.perf_counter() - start))
     return fitted
 
@@ -129,5 +168,5 @@ def _gallery_rows(data: Dataset, split: Split) -> np.ndarray:
 
 def _gallery(matcher: Matcher, data: Dataset, split: Split) -> Embedded:
     if len(rows := _gallery_rows(data, split)):
-        return matcher.embed(data[rows])
-    return matcher.classes(replace(data, features=None)[split.train])
+        return embed(matcher, data[rows])
+    return embedded_classes(matcher, replace(data, features=None)[split.train])

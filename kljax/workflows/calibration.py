@@ -11,8 +11,9 @@ from kljax.retrieval.verification import Calibration, open_set_rate, verificatio
 from kljax.runtime.blocks import row_blocks
 from kljax.runtime.progress import progress_bar
 from kljax.sightings import first_rows, sightings, with_sets
-from kljax.workflows.matcher import Matcher, check_class_names
-from kljax.workflows.methods import chosen_settings, make_learner
+from kljax.workflows.embedding import embed
+from kljax.workflows.matcher import Matcher, check_class_names, fitted_matcher
+from kljax.workflows.methods import make_learner
 
 FOLDS = 5
 ENOUGH_STRANGERS = 1000
@@ -55,7 +56,7 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
     owners = classes[first_rows(groups)]
     is_distinct = np.isin(np.arange(len(data)), first_rows(copies))
     _check_enough(int(is_distinct.sum()), "samples, without their copies,", false_accept)
-    settings = chosen_settings(matcher.learner)
+    settings = matcher.model.chosen
     records: list[dict[str, np.ndarray]] = []
     with progress_bar("Calibrating", FOLDS) as advance:
         for fold in range(FOLDS):
@@ -63,7 +64,7 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
             is_first = places_within(owners, rng.random(len(owners))) == 0
             probe = ~stranger & (is_first & (np.bincount(owners)[owners] > 2))[groups]
             learner = make_learner(matcher.learner).set_params(**settings)
-            model = Matcher.fitted(learner, data[~stranger & ~probe], matcher.extractor)
+            model = fitted_matcher(learner, data[~stranger & ~probe], matcher.extractor)
             records.append(
                 _strangers(model, data[stranger & is_distinct], rng)
                 | (_probes(model, data[probe & is_distinct]) if probe.any() else {})
@@ -95,9 +96,9 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
 
 def _strangers(model: Matcher, data: Dataset, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Distances from unknown queries to the fitted classes, and to each other's as if enrolled."""
-    learner, rows = model.learner, model.embed(replace(data, sets=None)).rows
-    known, own = model.classes().rows, encode(data.labels)
-    to_fitted, to_others = map(learner.distances_to, (known, learner.pool(rows, own)))
+    metric, rows = model.metric, embed(model, replace(data, sets=None)).rows
+    known, own = model.gallery.embeddings, encode(data.labels)
+    to_fitted, to_others = map(metric.distances_to, (known, metric.pool(rows, own)))
     parts = []
     for block in row_blocks((len(rows), len(known)), PAIRS_AT_ONCE):
         fitted, others = to_fitted(rows[block]), to_others(rows[block])
@@ -114,14 +115,13 @@ def _strangers(model: Matcher, data: Dataset, rng: np.random.Generator) -> dict[
 
 
 def _probes(model: Matcher, data: Dataset) -> dict[str, np.ndarray]:
-    known = model.classes()
-    rows = model.embed(replace(data, sets=None)).rows
+    known, rows = model.gallery, embed(model, replace(data, sets=None)).rows
     own, to_known = (
-        np.searchsorted(known.data.labels, data.labels),
-        model.learner.distances_to(known.rows),
+        np.searchsorted(known.ids, data.labels),
+        model.metric.distances_to(known.embeddings),
     )
     parts = []
-    for block in row_blocks((len(rows), len(known.rows)), PAIRS_AT_ONCE):
+    for block in row_blocks((len(rows), len(known.ids)), PAIRS_AT_ONCE):
         distances = to_known(rows[block])
         right = distances[np.arange(len(distances)), own[block]]
         parts.append((right, distances.min(axis=1), distances.argmin(axis=1) == own[block]))

@@ -10,14 +10,17 @@ from kljax.data.dataset import Dataset
 from kljax.data.loading import Data, Roles, in_column_order, read
 from kljax.data.roles import Expected
 from kljax.errors import InputError
-from kljax.learners.euclidean import Euclidean
+from kljax.model.metric import Metric
+from kljax.model.stages import Centre
 from kljax.retrieval.scoring import APRule, check_ap_rule
 from kljax.runtime.files import is_same_file
-from kljax.workflows.extraction import extractor_for, vectors_of
-from kljax.workflows.matcher import Matcher
-from kljax.workflows.matching import Model
-from kljax.workflows.model_file import load_matcher
+from kljax.runtime.products import working_dtype
+from kljax.workflows.embedding import embed, expected_by
+from kljax.workflows.extraction import Features, extractor_for, vectors_of
+from kljax.workflows.matcher import Matcher, features_for
+from kljax.workflows.model_file import Model, load_matcher
 from kljax.workflows.ranking import check_rerankable, relevance_of
+from kljax.workflows.record import Record
 from kljax.workflows.results import Results, method_results
 
 
@@ -26,7 +29,7 @@ def evaluate_model(
     gallery: Data,
     model: Model | None = None,
     *,
-    features: str | None = None,
+    features: Features | None = None,
     cameras: bool = True,
     rerank: bool = False,
     ap_rule: APRule = "non-interpolated",
@@ -36,12 +39,31 @@ def evaluate_model(
 
     A query's ranking leaves out the query itself, its copies and its set. Scoring a model on its
     own training samples gives a warning.
+
+    Args:
+        query: labelled queries: a path that `load_data` reads, or a `Dataset`.
+        gallery: the labelled gallery.
+        model: a model file, a `Matcher`, a fitted learner or a `Metric`.
+        features: how to describe images, if there is no model.
+        cameras: whether to leave out matches from the query's own camera.
+        rerank: add a re-ranked result.
+        ap_rule: "non-interpolated", or Market-1501's "trapezoid".
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        An outcome like `benchmark`'s.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> float(kljax.evaluate_model(digits[:2], digits[10:20]).results[0].cmc[0])
+        1.0
     """
     check_ap_rule(ap_rule)
     if model is not None and features is not None:
         raise InputError("A model brings its own features, so --features does not apply.")
     matcher = None if model is None else load_matcher(model)
-    expected = matcher.expecting(roles, needs_ids=True) if matcher else Expected(roles or {})
+    expected = expected_by(matcher, roles, needs_ids=True) if matcher else Expected(roles or {})
     first = read(query, expected)
     is_one_source = query is gallery or (
         not isinstance(query, Dataset) and is_same_file(query, gallery)
@@ -54,7 +76,7 @@ def evaluate_model(
         )
     matcher = matcher or _unlearned(entries, features)
     if rerank:
-        check_rerankable(matcher.learner)
+        check_rerankable(matcher.metric.is_euclidean, matcher.model.name)
     if is_one_source:
         whole = replace(first, sightings=sightings_of(first, appearance(first)))
         queries, entries = whole.part("query"), whole.part("gallery")
@@ -66,10 +88,10 @@ def evaluate_model(
         queries, entries = replace(queries, cameras=None), replace(entries, cameras=None)
     relevance_of(queries, entries)  # Raises now, if there would be nothing to score.
 
-    embedded = matcher.embed(queries, count_trained=model is not None), matcher.embed(entries)
-    results = method_results(matcher.learner, matcher.extractor, rerank)
+    embedded = embed(matcher, queries, count_trained=model is not None), embed(matcher, entries)
+    results = method_results(matcher.model.name, matcher.extractor, rerank)
     for result in results:
-        result.add_trial(matcher.learner, *embedded, ap_rule, examples=True)
+        result.add_trial(matcher, *embedded, ap_rule, examples=True)
     if seen := embedded[0].trained_on:
         warnings.warn(
             f"The model was fitted on {seen} of the {len(queries)} query samples, so these scores "
@@ -86,12 +108,11 @@ def _alike(matcher: Matcher, *parts: Dataset) -> list[np.ndarray]:
     vectors = (
         vectors_of(in_column_order(part, matcher.columns), matcher.extractor) for part in parts
     )
-    return list(map(matcher.checked, vectors))
+    return [features_for(matcher, rows) for rows in vectors]
 
 
-def _unlearned(data: Dataset, features: str | None) -> Matcher:
+def _unlearned(data: Dataset, features: Features | None) -> Matcher:
     extractor = extractor_for(data, features, None)
     like = vectors_of(data[:1], extractor)
-    return Matcher(
-        Euclidean().fit(np.repeat(like, 2, axis=0), [0, 1]), extractor, columns=data.columns
-    )
+    metric = Metric((Centre(np.zeros(like.shape[1], working_dtype(like))),))
+    return Matcher(Record(metric, kind="Euclidean"), extractor, columns=data.columns)

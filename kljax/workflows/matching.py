@@ -8,20 +8,21 @@ import numpy as np
 
 from kljax.data.dataset import Dataset
 from kljax.data.loading import Data, Roles, load_data, read, read_together
-from kljax.labels import encode
-from kljax.learners.base import MetricLearner
-from kljax.retrieval.scoring import distance_blocks
-from kljax.retrieval.search import check_count, search, smallest
+from kljax.data.roles import as_text
+from kljax.errors import InputError
+from kljax.labels import encode, joined
+from kljax.model.gallery import Gallery
+from kljax.retrieval.search import check_count
 from kljax.runtime.files import PathLike, check_writable, editing, is_same_file
 from kljax.sightings import classes_sharing, fingerprints
 from kljax.workflows.calibration import calibrated, check_calibration
-from kljax.workflows.extraction import Size, extractor_for, vectors_of
-from kljax.workflows.matcher import Embedded, Matcher
-from kljax.workflows.methods import RECOMMENDED, make_learner
-from kljax.workflows.model_file import load_matcher, save
+from kljax.workflows.embedding import Embedded, embed, embedded_classes, expected_by
+from kljax.workflows.extraction import Features, Size, extractor_for, vectors_of
+from kljax.workflows.matcher import Matcher, check_class_names, fitted_matcher
+from kljax.workflows.methods import RECOMMENDED, Method, make_learner
+from kljax.workflows.model_file import Model, load_matcher, save
 from kljax.workflows.ranking import Matches
 
-Model = Matcher | MetricLearner | PathLike
 Queries = Data | Sequence[Data]
 
 
@@ -38,20 +39,44 @@ class Classification:
 def fit(
     data: Data,
     output: PathLike | None = None,
-    method: str | MetricLearner = RECOMMENDED,
-    features: str | None = None,
+    method: Method = RECOMMENDED,
+    features: Features | None = None,
     *,
     size: Size | None = None,
     false_accept: float | None = None,
     cameras: bool = True,
     roles: Roles = None,
 ) -> Matcher:
-    """Learn a matcher from labelled data, or from its `train` part, and save it at `output`.
+    """Learn a matcher from labelled data, or from its `train` part, as `kljax fit` does.
 
-    `false_accept` also sets a threshold, so that `classify` takes about this share of unknown
-    queries for known ones. `roles` is as for `load_data`.
+    Args:
+        data: a path that `load_data` reads, or a `Dataset`.
+        output: where to save the model.
+        method: a name as on the command line, such as "xqda:pca=100", or a learner. A
+            scikit-learn transformer or pipeline will do too, but it cannot be saved.
+        features: for images: descriptors, a function of a batch of images, or a
+            `features.Extractor`. The default is "fused".
+        size: the (height, width) to resize images to.
+        false_accept: also set a threshold, so that `classify` takes about this share of unknown
+            queries for known ones.
+        cameras: whether to use the data's cameras.
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        A `Matcher`.
+
+    Example:
+        >>> import kljax
+        >>> matcher = kljax.fit(kljax.load_digits()[:100], "digits.kljax", method="euclidean")
+        >>> len(matcher.gallery.ids)
+        10
     """
     learner = make_learner(method)
+    if output is not None and hasattr(learner, "stands_for"):
+        raise InputError(
+            "A model file holds no code, so a scikit-learn transformer cannot be saved in one. "
+            "Use a kljax learner, or compare the transformer with `benchmark`."
+        )
     check_writable(output, [data])
     data = load_data(data, roles=roles)
     check_writable(output, _files_of(data))
@@ -61,7 +86,7 @@ def fit(
         check_calibration(data, false_accept)
     extractor = extractor_for(data, features, size)
     data = replace(data, features=(vectors := vectors_of(data, extractor)))
-    matcher = Matcher.fitted(learner, data, extractor)
+    matcher = fitted_matcher(learner, data, extractor)
     prints = fingerprints(vectors)
     matcher.training = np.unique(prints[classes_sharing(prints, encode(data.labels)) == 1])
     if false_accept is not None:
@@ -79,18 +104,34 @@ def enrol(
     label: str | None = None,
     roles: Roles = None,
 ) -> Matcher:
-    """Add the classes of `data`, or all of it as the class `label`. The metric stays.
+    """Add classes to a model without changing its metric, as `kljax enrol` does.
 
-    `output` may be the model's own file. Enrolments into one file then take turns.
+    Args:
+        model: a model file, a `Matcher` or a fitted learner.
+        data: labelled data, or a list of paths.
+        output: where to save the result. It may be the model's own file. Enrolments into one file
+            then take turns.
+        label: take all of `data` as this one class.
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        A new `Matcher`.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> larger = kljax.enrol(kljax.fit(digits[:3], method="euclidean"), digits[3:5])
+        >>> larger.gallery.ids.tolist()
+        [0, 1, 2, 3, 4]
     """
     check_writable(output, data if isinstance(data, list | tuple) else [data])
     with editing(output) if output is not None and is_same_file(output, model) else nullcontext():
         matcher = load_matcher(model)
-        new = read_together(data, matcher.expecting(roles, needs_ids=label is None), "enrol")
+        new = read_together(data, expected_by(matcher, roles, needs_ids=label is None), "enrol")
         check_writable(output, _files_of(new))
         if label is not None:
             new = replace(new, ids=np.full(len(new), label))
-        matcher = matcher.with_classes(new)
+        matcher = _with_classes(matcher, new)
         if output is not None:
             save(matcher, output)
     return matcher
@@ -99,10 +140,28 @@ def enrol(
 def classify(
     model: Model, queries: Queries, *, together: bool = False, roles: Roles = None
 ) -> Classification:
-    """Each query's nearest class. `together` takes all the queries as one set, such as a track."""
+    """Name each query's nearest class, as `kljax classify` does.
+
+    Args:
+        model: a model file, a `Matcher` or a fitted learner.
+        queries: a path, a `Dataset`, or a list of them.
+        together: take all the queries as one set, such as a track.
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        The queries' `names`, their nearest classes' `ids` and `distances`, and whether each is
+        `known`, meaning within the model's threshold.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> model = kljax.fit(digits[:100], method="euclidean")
+        >>> kljax.classify(model, digits[100:102]).ids.tolist()
+        [4, 0]
+    """
     matcher = load_matcher(model)
     embedded = _embedded_queries(matcher, queries, together, roles)
-    matches = _nearest(matcher, embedded, matcher.classes(), 1)
+    matches = _nearest(matcher, embedded, embedded_classes(matcher), 1)
     distances, nearest = matches.distances[:, 0], matches.indices[:, 0]
     known = distances < matcher.thresholds[nearest]
     return Classification(matches.queries.names, matches.gallery.labels[nearest], distances, known)
@@ -117,12 +176,32 @@ def search_gallery(
     together: bool = False,
     roles: Roles = None,
 ) -> Matches:
-    """Each query's `k` nearest entries of a gallery. Neither needs ids."""
+    """Find each query's nearest entries of a gallery, as `kljax search` does. Neither needs ids.
+
+    Args:
+        model: a model file, a `Matcher`, a fitted learner or a `Metric`.
+        queries: a path, a `Dataset`, or a list of them.
+        gallery: what to search.
+        k: how many matches to find for each query.
+        together: take all the queries as one set, such as a track.
+        roles: what columns or arrays are for, as in `load_data`.
+
+    Returns:
+        The `queries` and the `gallery` as they were read, and each query's `distances` and
+        `indices` into that gallery, nearest first.
+
+    Example:
+        >>> import kljax
+        >>> digits = kljax.load_digits()
+        >>> model = kljax.fit(digits[:100], method="euclidean")
+        >>> kljax.search_gallery(model, digits[5:6], digits[:100], k=1).indices.tolist()
+        [[5]]
+    """
     check_count("k", k)
     matcher = load_matcher(model)
-    entries = read(gallery, matcher.expecting(roles)).part("gallery")
+    entries = read(gallery, expected_by(matcher, roles)).part("gallery")
     embedded = _embedded_queries(matcher, queries, together, roles)
-    return _nearest(matcher, embedded, matcher.embed(entries), k)
+    return _nearest(matcher, embedded, embed(matcher, entries), k)
 
 
 def _files_of(data: Dataset) -> Sequence:
@@ -130,18 +209,28 @@ def _files_of(data: Dataset) -> Sequence:
 
 
 def _embedded_queries(matcher: Matcher, queries: Queries, together: bool, roles: Roles) -> Embedded:
-    data = read_together(queries, matcher.expecting(roles))
+    data = read_together(queries, expected_by(matcher, roles))
     if together:
         name = f"{data.names[0]} and {len(data) - 1} more"
         data = replace(data, ids=None, cameras=None, sets=np.full(len(data), name))
-    return matcher.embed(data)
+    return embed(matcher, data)
 
 
 def _nearest(matcher: Matcher, queries: Embedded, gallery: Embedded, k: int) -> Matches:
-    if hasattr(matcher.learner, "transform"):
-        return Matches(queries.data, gallery.data, *search(queries.rows, gallery.rows, k))
-    blocks = distance_blocks(
-        matcher.learner.distances_to(gallery.rows), queries.rows, len(gallery.rows)
-    )
-    parts = zip(*(smallest(block, k) for block in blocks), strict=True)
-    return Matches(queries.data, gallery.data, *map(np.concatenate, parts))
+    found = matcher.metric.nearest(queries.rows, gallery.rows, k)
+    return Matches(queries.data, gallery.data, *found)
+
+
+def _with_classes(matcher: Matcher, data: Dataset) -> Matcher:
+    labels, groups, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
+    if matcher.calibration is not None:
+        check_class_names(labels)
+    classes = joined(matcher.gallery.ids, labels)
+    codes = encode(as_text(classes.astype(str)))
+    repeated = np.isin(codes, codes[-len(labels) :]) & (np.bincount(codes)[codes] > 1)
+    if repeated.any():
+        raise InputError(f"The model already has a class {str(classes[repeated.argmax()])!r}.")
+    means = matcher.metric.pool(embed(matcher, replace(data, sets=None)).rows, groups)
+    model = replace(matcher.model, gallery=matcher.gallery.merged(Gallery(labels, counts, means)))
+    enrolled = np.append(matcher.is_enrolled, np.ones(len(labels), bool))[np.argsort(classes)]
+    return replace(matcher, model=model, enrolled=enrolled)

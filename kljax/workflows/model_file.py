@@ -1,47 +1,71 @@
 """Models as safetensors files: arrays, and a JSON description. Loading runs no stored code."""
 
 import json
+import os
 import zlib
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, get_args
 
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-import kljax
 from kljax.errors import InputError
 from kljax.features import Extractor
-from kljax.learners.base import MetricLearner
+from kljax.features.extractor import FeatureFunction
+from kljax.model.distances import Distance
+from kljax.model.gallery import Gallery
+from kljax.model.metric import Metric
+from kljax.model.stages import STAGES
 from kljax.retrieval.verification import Calibration
 from kljax.runtime.files import PathLike, replacing
+from kljax.runtime.namespaces import read_only
+from kljax.runtime.stored import StoredRows
+from kljax.workflows.encoding import Tensors, decode_tree, encode_tree
+from kljax.workflows.format_1 import migrated
 from kljax.workflows.matcher import Matcher
-from kljax.workflows.methods import METHODS
+from kljax.workflows.record import Record
 
-FORMAT_VERSION = 1
-Tensors = dict[str, np.ndarray]
+if TYPE_CHECKING:
+    from kljax.learners.base import MetricLearner
+
+Fitted: TypeAlias = Union[Matcher, Metric, "MetricLearner"]
+Model: TypeAlias = Union[Fitted, PathLike]  # noqa: UP007
+
+FORMAT_VERSION = 2
+KINDS = (Metric, Gallery, StoredRows, *STAGES, *get_args(Distance))
 
 
-def save(model: MetricLearner | Matcher, path: PathLike) -> None:
-    """Write a fitted learner or a `Matcher`. An earlier file stays whole unless this succeeds."""
-    learner = model.learner if isinstance(model, Matcher) else model
-    name = type(learner).__name__
-    if name not in METHODS.values() or type(learner) is not getattr(kljax, name):
-        raise InputError(f"Only kljax's own learners can be saved, not a {name}.")
-    if not learner.__sklearn_is_fitted__():
-        raise InputError(f"This {name} is not fitted, so there is nothing to save.")
-    fitted = {key: value for key, value in vars(learner).items() if key.endswith("_")}
-    parts: dict[str, Any] = {"learner": name, "settings": learner.get_params(), "fitted": fitted}
+def save(model: Fitted, path: PathLike) -> None:
+    """Write a model to one file. An earlier file of that name stays whole unless this succeeds.
+
+    Args:
+        model: a fitted learner, a `Matcher` or a `Metric`. A learner of your own is saved too,
+            and loads without its class.
+        path: the file to write. Only its owner can read a new one.
+
+    Example:
+        >>> import kljax
+        >>> kljax.save(kljax.Euclidean().fit([[0.0], [4.0]], ["a", "b"]), "model.kljax")
+        >>> kljax.load("model.kljax").predict([[3.0]]).tolist()
+        ['b']
+    """
+    record = model.model if isinstance(model, Matcher) else Record.of(model)
+    parts: dict[str, Any] = {
+        "version": FORMAT_VERSION,
+        "learner": record.kind,
+        "settings": {key: _storable(value) for key, value in record.settings.items()},
+        "fitted": {key: _storable(value) for key, value in record.fitted.items()},
+        "metric": record.metric,
+        "gallery": record.gallery,
+    }
     if isinstance(model, Matcher):
-        own = vars(model) | {
-            "learner": None,
-            "extractor": model.extractor and asdict(model.extractor),
+        parts["matcher"] = {one.name: getattr(model, one.name) for one in fields(model)[1:]} | {
+            "extractor": model.extractor and model.extractor.description(),
             "calibration": model.calibration and asdict(model.calibration),
         }
-        parts |= {"training": own.pop("training"), "matcher": own}
     tensors: Tensors = {}
-    description = {"version": FORMAT_VERSION, **_encode(parts, "", tensors)}
-    description["checksum"] = _checksum(description)
+    description = encode_tree(parts, "", tensors, KINDS)
+    description["checksum"] = _checksum(description, tensors)
     with replacing(path, private=True) as scratch:
         try:
             save_file(tensors, scratch, {"kljax": json.dumps(description, sort_keys=True)})
@@ -49,9 +73,46 @@ def save(model: MetricLearner | Matcher, path: PathLike) -> None:
             raise OSError(f"Could not write {path}: {error}") from None
 
 
-def load(path: PathLike) -> Any:
-    """The learner or `Matcher` that `save` wrote."""
-    damaged = InputError(f"{path} is not a kljax model, or is truncated or damaged.")
+def load(path: PathLike, features: FeatureFunction | None = None) -> Any:
+    """Read the learner, `Matcher` or `Metric` that `save`, `fit` or `enrol` wrote.
+
+    A learner whose class is not kljax's comes back as a stand-in, which gives every answer but
+    cannot be refitted.
+
+    Args:
+        path: the model file, of any format so far.
+        features: the function that described the images, if the model was fitted with one of your
+            own. A file holds only its name.
+
+    Example:
+        >>> import kljax
+        >>> kljax.save(kljax.Metric.from_matrix([[4.0]]), "metric.kljax")
+        >>> kljax.load("metric.kljax").embed([[1.0]]).tolist()
+        [[2.0]]
+    """
+    loaded = _read(path, features)
+    if isinstance(loaded, Matcher):
+        return loaded
+    return loaded.metric if loaded.kind == "Metric" else loaded.learner()
+
+
+def load_matcher(model: Model) -> Matcher:
+    """A `Matcher` for any model. Every workflow that takes a model calls this.
+
+    Args:
+        model: a model file, a fitted learner, a `Metric`, or a `Matcher`, which is given back.
+
+    Example:
+        >>> import kljax
+        >>> kljax.save(kljax.Euclidean().fit([[0.0], [4.0]], ["a", "b"]), "model.kljax")
+        >>> kljax.load_matcher("model.kljax").gallery.ids.tolist()
+        ['a', 'b']
+    """
+    loaded: Any = _read(model, None) if isinstance(model, str | os.PathLike) else model
+    return loaded if isinstance(loaded, Matcher) else Matcher(loaded)
+
+
+def _read(path: PathLike, features: FeatureFunction | None) -> Record | Matcher:
     try:
         with safe_open(path, "numpy") as file:
             description = json.loads((file.metadata() or {})["kljax"])
@@ -60,95 +121,52 @@ def load(path: PathLike) -> Any:
                     f"{path} has format version {version}, and this kljax reads up to "
                     f"{FORMAT_VERSION}. Upgrade kljax."
                 )
-            if description.pop("checksum", None) not in (None, _checksum(description)):
-                raise damaged
-            return _rebuild(_decode(description, file))
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        read_only(tuple(tensors.values()))
+        if version == 1:
+            return _rebuilt(migrated(description, tensors), features)
+        if description.pop("checksum") != _checksum(description, tensors):
+            raise ValueError
+        return _rebuilt(decode_tree(description, tensors, KINDS), features)
     except FileNotFoundError:
         raise InputError(f"There is no model file {path}.") from None
     except InputError:
         raise
     except (SafetensorError, OSError, KeyError, TypeError, ValueError):
-        raise damaged from None
+        raise InputError(f"{path} is not a kljax model, or is truncated or damaged.") from None
 
 
-def load_matcher(model: Matcher | MetricLearner | PathLike) -> Matcher:
-    """A `Matcher` from a file, a bare learner, or itself."""
-    loaded = model if isinstance(model, Matcher | MetricLearner) else load(model)
-    return loaded if isinstance(loaded, Matcher) else Matcher.around(loaded)
-
-
-def _checksum(description: dict[str, Any]) -> int:
-    """Of the description, which in turn holds each tensor's. The first files had none."""
-    return zlib.crc32(json.dumps(description, sort_keys=True).encode())
-
-
-def _rebuild(parts: dict[str, Any]) -> MetricLearner | Matcher:
-    if parts["learner"] not in METHODS.values():
-        raise ValueError
-    learner = getattr(kljax, parts["learner"])(**parts["settings"])
-    vars(learner).update(
-        {key: value for key, value in parts["fitted"].items() if key.endswith("_")}
-    )
-    if "matcher" not in parts:
-        return learner
-    saved = parts["matcher"]
-    extractor, calibration = saved["extractor"], saved["calibration"]
+def _rebuilt(parts: dict[str, Any], features: FeatureFunction | None) -> Record | Matcher:
+    names = ("metric", "gallery", "learner", "settings", "fitted")
+    record, saved = Record(*(parts[name] for name in names)), parts.get("matcher", {})
+    extractor, calibration = saved.get("extractor"), saved.get("calibration")
+    if features is not None and extractor is None:
+        raise InputError("This model was fitted on feature vectors, so `features` does not apply.")
+    if not saved:
+        return record
     rebuilt = {
-        "learner": learner,
-        "extractor": extractor
-        and Extractor(
-            extractor["features"], tuple(extractor["size"]), extractor.get("stretch", False)
-        ),
-        "training": parts.get("training"),
+        "extractor": extractor and Extractor.from_description(extractor, features),
         "calibration": calibration and Calibration(**calibration),
         "columns": saved["columns"] and tuple(saved["columns"]),
     }
-    return Matcher(**saved | rebuilt)
+    return Matcher(record, **saved | rebuilt)
 
 
-def _encode(value: Any, name: str, tensors: Tensors) -> Any:
-    """JSON for a value, with its numeric arrays moved into `tensors`."""
-    if isinstance(value, dict):
-        return {
-            key: _encode(item, f"{name}.{key}".lstrip("."), tensors) for key, item in value.items()
-        }
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
-        if value.dtype.kind == "f" and not np.isfinite(value).all():
-            raise InputError(f"The model's {name} is not finite, so it was not saved.")
-        tensors[name] = np.ascontiguousarray(value)
-        return {
-            "tensor": name,
-            "crc32": zlib.crc32(tensors[name].data),
-            "form": _form(tensors[name]),
-        }
-    if isinstance(value, np.ndarray):
-        items = value.tolist() if value.dtype.kind in "UO" else value.astype(str).tolist()
-        return {"array": _encode(items, name, tensors), "dtype": value.dtype.str}
+def _checksum(description: dict[str, Any], tensors: Tensors) -> int:
+    """The CRC-32 of the description, and then of each tensor's name, type, shape and bytes."""
+    total = zlib.crc32(json.dumps(description, sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        total = zlib.crc32(f"{name} {tensor.dtype.name} {list(tensor.shape)}".encode(), total)
+        total = zlib.crc32(tensor.data, total)
+    return total
+
+
+def _storable(value: Any) -> Any:
+    """A setting or an attribute that is code, or any other object, is stored as a description."""
     if hasattr(value, "update") and hasattr(value, "init"):
         return f"optax optimizer ({value.update.__qualname__})"
-    if isinstance(value, list | tuple):
-        return [_encode(item, f"{name}.{index}", tensors) for index, item in enumerate(value)]
-    value = value.item() if isinstance(value, np.generic) else value
-    if value is not None and not isinstance(value, str | int | float):
-        raise InputError(
-            f"The model's {name} holds a {type(value).__name__}, which cannot be saved. "
-            "Use text or numbers."
-        )
+    try:
+        encode_tree(value, "", {}, KINDS)
+    except InputError:
+        return f"a {type(value).__name__} that was not saved"
     return value
-
-
-def _form(tensor: np.ndarray) -> str:
-    return f"{tensor.dtype.name}{list(tensor.shape)}"
-
-
-def _decode(value: Any, file: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    if "tensor" in value:
-        tensor = file.get_tensor(value["tensor"])
-        if zlib.crc32(tensor) != value["crc32"] or value.get("form") not in (None, _form(tensor)):
-            raise ValueError
-        return tensor
-    if "array" in value:
-        return np.array(value["array"], value["dtype"])
-    return {key: _decode(item, file) for key, item in value.items()}

@@ -9,11 +9,10 @@ import numpy as np
 from kljax.data.dataset import Dataset
 from kljax.errors import InputError
 from kljax.labels import encode_together
-from kljax.learners.base import MetricLearner
-from kljax.retrieval.rerank import reranked_blocks
+from kljax.model.metric import Metric
 from kljax.retrieval.scoring import APRule, Relevance, Scores, distance_blocks, score_blocks
 from kljax.retrieval.search import smallest
-from kljax.workflows.matcher import Embedded
+from kljax.workflows.embedding import Embedded
 
 CURVE_LENGTH = 50
 EXAMPLE_LENGTH = 10
@@ -59,15 +58,15 @@ def relevance_of(queries: Dataset, gallery: Dataset) -> Relevance:
     return Relevance(queries.labels, gallery.labels, cameras[0], cameras[1], of_both("sightings"))
 
 
-def check_rerankable(learner: MetricLearner) -> None:
-    if not hasattr(learner, "transform"):
+def check_rerankable(is_euclidean: bool, method: str) -> None:
+    if not is_euclidean:
         raise InputError(
-            f"{learner!r} has no embedding, so it cannot be re-ranked. Leave out --rerank."
+            f"{method} has no embedding, so it cannot be re-ranked. Leave out --rerank."
         )
 
 
 def rank(
-    learner: MetricLearner,
+    metric: Metric,
     queries: Embedded,
     gallery: Embedded,
     rerank: bool = False,
@@ -77,11 +76,11 @@ def rank(
     """Score in blocks, so that the whole matrix of distances is never held."""
     relevance = relevance_of(queries.data, gallery.data)
     if rerank:
+        from kljax.retrieval.rerank import reranked_blocks  # SciPy is slow to import.
+
         blocks = reranked_blocks(queries.rows, gallery.rows)
     else:
-        blocks = distance_blocks(
-            learner.distances_to(gallery.rows), queries.rows, len(gallery.rows)
-        )
+        blocks = distance_blocks(metric.distances_to(gallery.rows), queries.rows, len(gallery.rows))
     if not examples:
         return Ranking(score_blocks(blocks, relevance, ap_rule, CURVE_LENGTH), len(gallery.rows))
     seen: list[tuple[np.ndarray, ...]] = []

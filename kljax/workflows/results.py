@@ -5,20 +5,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from kljax.features import Extractor
-from kljax.learners.base import MetricLearner
 from kljax.retrieval.scoring import APRule
 from kljax.retrieval.verification import ROC, verification_roc
 from kljax.runtime.files import PathLike, write_text
-from kljax.workflows.matcher import Embedded
-from kljax.workflows.methods import chosen_settings, method_name
+from kljax.workflows.embedding import Embedded
+from kljax.workflows.matcher import Matcher
 from kljax.workflows.ranking import Ranking, rank
 
 
 def interval(values: np.ndarray) -> tuple[float, float]:
     """Student's 95% interval for the mean of some fractions."""
+    from scipy.special import stdtrit  # Slow to import, and `classify` loads this module.
+
     if len(values) < 2:
         return 0.0, 1.0
     reach = stdtrit(len(values) - 1, 0.975) * np.std(values, ddof=1) / len(values) ** 0.5
@@ -38,14 +38,16 @@ class MethodResult:
 
     def add_trial(
         self,
-        learner: MetricLearner,
+        matcher: Matcher,
         queries: Embedded,
         gallery: Embedded,
         ap_rule: APRule,
         examples: bool,
     ) -> None:
-        self.rankings.append(rank(learner, queries, gallery, self.reranked, ap_rule, examples))
-        self.chosen.append(chosen_settings(learner))
+        self.rankings.append(
+            rank(matcher.metric, queries, gallery, self.reranked, ap_rule, examples)
+        )
+        self.chosen.append(matcher.model.chosen)
 
     @property
     def label(self) -> str:
@@ -112,11 +114,9 @@ class MethodResult:
         return summary
 
 
-def method_results(
-    method: str | MetricLearner, extractor: Extractor | None, rerank: bool
-) -> list[MethodResult]:
+def method_results(label: str, extractor: Extractor | None, rerank: bool) -> list[MethodResult]:
     """A method's empty result, and then its re-ranked one if that is wanted."""
-    names = method_name(method), extractor.features if extractor else "given"
+    names = label, extractor.name if extractor else "given"
     return [MethodResult(*names), *([MethodResult(*names, reranked=True)] if rerank else [])]
 
 

@@ -1,7 +1,6 @@
 """Every function of the core against float64 finite differences."""
 
 import inspect
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ from numpy.testing import assert_allclose
 
 from kljax import core
 from kljax.core import spectral
-from tests.support import definite, identities
+from tests.support import definite, identities, quick_jit
 
 RNG = np.random.default_rng(0)
 EYE, AXES = np.eye(4), np.linalg.qr(RNG.normal(size=(4, 4)))[0]
@@ -29,13 +28,6 @@ PADDED = np.pad(INDICATORS, ((0, 0), (0, 2)))
 TRIPLETS = RNG.random((5, 4)), 2 * RNG.random((5, 3, 4)), RNG.normal(size=(5, 3))
 POINTS, CLASSES, _ = identities(3, 3, 4)
 TARGETS = np.array([[i - i % 3 + (i + 1) % 3, -1] for i in range(9)])
-
-
-# Compiling is nearly all of these tests' time.
-quick_jit = partial(
-    jax.jit,
-    compiler_options={"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False},
-)
 
 
 def spectrum(*values):
@@ -63,6 +55,10 @@ def leading(function, *arguments):
     return [part[:1] for part in function(*arguments)]
 
 
+def statistics(moments):
+    return moments.means, moments.within, moments.between, moments.dissimilar
+
+
 def optimum(run):
     return run.value, run.history[run.iterations]
 
@@ -71,6 +67,9 @@ CASES = {
     "balanced_kissme_distance": [Case([(U, V, A, B, 0.8), (U, U, EYE, EYE, 1.0)])],
     "balanced_kissme_matrix": [symmetric_pair(0.8)],
     "between_scatter": [Case([(ROWS,), (FLAT,)])],
+    "class_moments": [
+        Case([(POINTS, 2 + POINTS[:, 0] / 9)], lambda f, x, w: statistics(f(x, CLASSES, 4, w)))
+    ],
     "closed_form": [
         Case(
             [(B, C, 0.7, 2.0), (FEW, EYE, 0.1, 2.0), (0 * EYE, EYE, 0.1, 2.0)]
@@ -114,6 +113,9 @@ CASES = {
         )
     ],
     "pair_covariances": [Case([(ROWS, OTHERS)], lambda f, a, b: f(a, b, SIGNS > 0))],
+    "pair_moments": [
+        Case([(POINTS,)], lambda f, x: statistics(f(x, CLASSES, 4, None, np.arange(9) % 2)))
+    ],
     "paper_gradient": [chen()],
     "paper_solve": [
         Case(

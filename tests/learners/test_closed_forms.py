@@ -200,5 +200,5 @@ def test_partial_fit_refuses_a_split_class_and_a_model_fitted_whole():
 
 def test_xqdas_large_solve_gives_the_same_metric(monkeypatch):
     expected = kljax.XQDA().fit(X, y, CAMERAS).get_mahalanobis_matrix()
-    monkeypatch.setattr("kljax.learners.xqda.LARGEST_FULL_SOLVE", 0)
+    monkeypatch.setattr("kljax.learners.xqda.FLOAT32_ABOVE", 0)
     assert_allclose(kljax.XQDA().fit(X, y, CAMERAS).get_mahalanobis_matrix(), expected, atol=1e-4)

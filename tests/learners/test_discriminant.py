@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +8,7 @@ from sklearn.datasets import make_circles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from kljax import InputError, KLDiscriminant
-from kljax.learners.discriminant import estimator, kernel
+from kljax.learners.discriminant import estimator
 from tests.support import identities
 
 FIXED = {"shrinkage": 0.2, "normalize": False}
@@ -77,7 +78,7 @@ def test_blocks_are_scaled_and_each_region_adds_a_discriminant(classes):
         )
         assert_allclose(model.pairwise_distances(X), expected, atol=1e-7)
     plain = KLDiscriminant(kernel="linear", **FIXED).fit(scaled, y)
-    whole = model.transform(X)[:, : model.view_sizes_[0]]
+    whole = model.transform(X)[:, : classes - 1]
     assert_allclose(
         2 * cdist(whole, whole, "sqeuclidean"), plain.pairwise_distances(scaled), atol=1e-7
     )
@@ -118,7 +119,7 @@ def test_many_samples_switch_to_landmarks_and_say_so(form, monkeypatch):
     exact = model.fit(X, y).pairwise_distances(X[::5])
     monkeypatch.setattr(estimator, "LARGEST_EXACT", 200)
     monkeypatch.setattr(estimator, "LANDMARKS", 120)
-    monkeypatch.setattr("kljax.learners.discriminant.routes.ROWS_AT_ONCE", 70)
+    monkeypatch.setattr("kljax.runtime.stored.MOST_ROWS_AT_ONCE", 70)
     with pytest.warns(UserWarning, match="Nyström"):
         model.fit(X, y)
     assert model.landmarks_ == 120
@@ -129,8 +130,8 @@ def test_a_large_kernel_model_keeps_eight_bits(monkeypatch):
     X, y, _ = identities(10, 6, 50)
     model = KLDiscriminant(kernel="rbf", sharpness=1, **FIXED)
     exact = model.fit(X, y).pairwise_distances(X + 0.1)
-    monkeypatch.setattr(kernel, "QUANTISED_ABOVE", 0)
-    assert model.fit(X, y).support_.dtype == np.int8
+    monkeypatch.setattr(estimator, "QUANTISED_ABOVE", 0)
+    assert np.int8 in [leaf.dtype for leaf in jax.tree.leaves(model.fit(X, y).metric_)]
     assert_allclose(model.pairwise_distances(X + 0.1), exact, atol=0.02 * exact.mean())
 
 

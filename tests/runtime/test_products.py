@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +8,7 @@ from kljax.runtime import products
 
 @pytest.mark.parametrize("by_blas", [True, False])
 def test_blas_and_jax_give_the_same_products(by_blas, monkeypatch):
-    monkeypatch.setattr(products, "on_one_cpu", lambda: by_blas)
+    monkeypatch.setattr(products, "worth_sending", lambda _: not by_blas)
     monkeypatch.setattr(products, "GRAM_STRIP", 128)
     rows = np.random.default_rng(0).normal(size=(300, 7))
     gram = np.ones((300, 300))
@@ -18,5 +19,5 @@ def test_blas_and_jax_give_the_same_products(by_blas, monkeypatch):
 
 def test_device_products_ask_for_full_precision():
     rows = np.ones((4, 4), np.float32)
-    for lowered in (products._product.lower(rows, rows), products._scatter.lower(rows)):
-        assert "precision = [HIGHEST, HIGHEST]" in lowered.as_text()
+    lowered = jax.jit(products.product).lower(rows, rows)
+    assert "precision = [HIGHEST, HIGHEST]" in lowered.as_text()

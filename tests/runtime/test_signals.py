@@ -10,7 +10,6 @@ import time
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.linalg import eigh
 
 import kljax
 from kljax.runtime import lapack
@@ -64,11 +63,7 @@ def test_an_interrupt_ends_a_solvers_loop(ctrl_c):
 
 def test_the_lapack_routines_agree_with_scipy():
     rng = np.random.default_rng(0)
-    a, b, right = definite(rng, 9), definite(rng, 9), rng.normal(size=(9, 3))
-    values, rows = lapack.eigenpairs_above(1, np.float32(a), np.float32(b))
-    assert_allclose(values, [value for value in eigh(a, b)[0] if value > 1], rtol=1e-4)
-    assert_allclose(rows @ a, values[:, None] * rows @ b, atol=1e-4)
-    assert lapack.eigenpairs_above(1, a.copy(), -b) is None
+    a, right = definite(rng, 9), rng.normal(size=(9, 3))
     factor, order, rank = lapack.pivoted_cholesky(right @ right.T, 1e-9)
     assert_allclose(
         np.tril(factor)[:, :rank] @ np.tril(factor)[:, :3].T, right[order] @ right[order].T

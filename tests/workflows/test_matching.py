@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import kljax
 from kljax import Dataset, InputError
-from kljax.workflows.matcher import Matcher
+from kljax.workflows import benchmarking
 from tests.support import identities, write_people
 
 
@@ -17,9 +17,11 @@ def vectors(*shape, **settings):
 
 @pytest.mark.parametrize("method", ["kl-discriminant", "xqda"])
 def test_test_images_and_labels_cannot_reach_the_model(method, tmp_path, monkeypatch):
-    fitted, fit = [], Matcher.fitted
+    fitted, fit = [], benchmarking.fitted_matcher
     monkeypatch.setattr(
-        Matcher, "fitted", lambda *arguments: fitted.append(fit(*arguments)) or fitted[-1]
+        benchmarking,
+        "fitted_matcher",
+        lambda *arguments: fitted.append(fit(*arguments)) or fitted[-1],
     )
     train = write_people(tmp_path / "train", range(30), range(2))
     for run, ids in enumerate((range(40, 44), range(25, 35))):
@@ -42,7 +44,7 @@ def test_one_camera_is_refused_before_any_fitting(monkeypatch):
     assert allowed.results[0].mean_ap == pytest.approx(
         kljax.evaluate(distances, query.ids, gallery.ids).mean_ap
     )
-    monkeypatch.setattr(Matcher, "fitted", lambda *_: pytest.fail("it was fitted"))
+    monkeypatch.setattr(benchmarking, "fitted_matcher", lambda *_: pytest.fail("it was fitted"))
     with pytest.raises(InputError, match="same-camera rule"):
         kljax.benchmark(data, protocol="disjoint")
 

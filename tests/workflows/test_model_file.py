@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import optax
 import pytest
@@ -54,13 +55,53 @@ for path in folder.glob("*.kljax"):
             assert found["arr_2"] == repr(model)
 
 
-@pytest.mark.parametrize("name", [*METHODS, "kernel"])
-def test_files_of_format_1_give_their_stored_distances(name):
-    expected = json.loads((STORED / "expected.json").read_text())
-    model = kljax.load(STORED / f"{name}.kljax")
-    assert_allclose(
-        model.pairwise_distances(expected["rows"], expected["rows"]), expected[name], atol=1e-9
-    )
+@pytest.mark.parametrize(
+    "path",
+    sorted({*STORED.parent.glob("format_*/*.kljax")} - {STORED / "matcher.kljax"}),
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_stored_files_give_their_stored_distances(path, tmp_path):
+    expected = json.loads((path.parent / "expected.json").read_text())
+    kljax.save(kljax.load(path), tmp_path / "again")
+    for model in map(kljax.load, (path, tmp_path / "again")):
+        found = model.pairwise_distances(expected["rows"], expected["rows"])
+        assert_allclose(found, expected[path.stem], atol=1e-9)
+        if path.stem == "matcher":
+            assert model.threshold == pytest.approx(expected["threshold"])
+
+
+def test_a_file_of_format_1_can_be_enrolled_into(tmp_path):
+    old, path = kljax.load(STORED / "matcher.kljax"), tmp_path / "model"
+    path.write_bytes((STORED / "matcher.kljax").read_bytes())
+    kljax.enrol(path, write_people(tmp_path / "new", [30]), path)
+    queries = write_people(tmp_path / "queries", [4, 30], [9])
+    before, after = (kljax.classify(model, queries) for model in (old, path))
+    assert (before.ids[1], after.ids.tolist()) == ("p4", ["p30", "p4"])
+    assert after.distances[1] == pytest.approx(before.distances[1])
+    assert kljax.load(path).extractor == old.extractor
+
+
+def test_a_change_to_any_byte_is_refused_or_changes_nothing(saved):
+    whole, expected = saved.read_bytes(), kljax.load(saved).decision_function(X)
+    refused = 0
+    for place in range(len(whole)):
+        saved.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            assert_array_equal(kljax.load(saved).decision_function(X), expected)
+        except InputError:
+            refused += 1
+    assert refused > len(whole) - 8
+
+
+def test_a_model_with_its_own_feature_function_asks_for_it(people, tmp_path):
+    def colours(images):
+        return images.reshape(len(images), 4, -1, 3).mean(axis=2).reshape(len(images), -1)
+
+    fitted = kljax.fit(people, tmp_path / "model", "xqda", colours)
+    with pytest.raises(InputError, match=r"colours.*features="):
+        kljax.classify(tmp_path / "model", people)
+    found = kljax.classify(kljax.load(tmp_path / "model", features=colours), people)
+    assert_array_equal(found.distances, kljax.classify(fitted, people).distances)
 
 
 def test_a_matcher_of_format_1_still_reads_images_the_same_way(tmp_path):
@@ -99,7 +140,7 @@ def test_a_damaged_or_foreign_file(saved, spoil):
 def test_other_tensors_and_newer_versions(saved):
     for metadata, message in (
         (None, "not a kljax model"),
-        ({"kljax": '{"version": 2}'}, "version 2.*Upgrade"),
+        ({"kljax": '{"version": 3}'}, "version 3.*Upgrade"),
     ):
         save_file({"weights": X}, saved, metadata)
         with pytest.raises(InputError, match=message):
@@ -116,7 +157,7 @@ def test_a_failed_save_leaves_the_earlier_model(saved, mishap, monkeypatch):
     before, model = saved.read_bytes(), kljax.KLMetric().fit(X, y)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     if mishap == "not finite":
-        model.components_[0, 0] = np.nan
+        model.metric_ = jax.tree.map(lambda leaf: leaf * np.nan, model.metric_)
     elif mishap == "interrupt":
         monkeypatch.setattr(model_file, "save_file", interrupted_halfway)
     else:

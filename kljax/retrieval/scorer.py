@@ -17,6 +17,18 @@ class RetrievalScorer:
 
     Use it with `GroupKFold`, so that no test identity was in training. It applies the camera rule
     when scikit-learn's metadata routing is enabled, which is how cameras reach a scorer.
+
+    Args:
+        estimator: a fitted learner, or a pipeline that ends in one.
+        X: the test rows.
+        y: their classes.
+        cameras: their cameras.
+
+    Example:
+        >>> import kljax
+        >>> model = kljax.Euclidean().fit([[0.0], [4.0]], [0, 1])
+        >>> kljax.retrieval_scorer(model, [[0.0], [2.0], [7.0], [9.0]], list("ccdd"))
+        1.0
     """
 
     def __call__(

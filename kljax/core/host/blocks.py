@@ -1,0 +1,42 @@
+"""Rows made of several descriptors, each of which needs a scale of its own."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kljax.runtime.blocks import row_blocks
+from kljax.runtime.groups import mean_row
+from kljax.runtime.products import working_dtype
+
+
+class Blocks(NamedTuple):
+    lengths: np.ndarray  # A row for each region, and a column for each descriptor's block.
+    energies: np.ndarray  # Each block's mean squared distance from its mean.
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, rows: np.ndarray, weights: np.ndarray, lengths: ArrayLike) -> "Blocks":
+        table, dtype = np.atleast_2d(lengths), working_dtype(rows)
+        if table.shape[1] == 1:
+            return cls(table, np.ones(1), dtype)
+
+        def by_block(values: np.ndarray) -> np.ndarray:
+            starts = table.cumsum() - table.ravel()
+            return np.add.reduceat(values, starts).reshape(table.shape).sum(axis=0)
+
+        mean, shares = mean_row(rows, weights), (weights / weights.sum()).astype(dtype)
+        variances = np.zeros(len(mean))
+        for part in row_blocks(rows.shape, numbers=2**20):
+            variances += shares[part] @ np.square(rows[part] - mean)
+        # A block that never varies, as colour does not in grey images, must not be blown up.
+        rounding = 16 * np.finfo(dtype).eps ** 2 * by_block(np.square(mean, dtype=float))
+        energies = by_block(variances)
+        return cls(table, np.where(energies > rounding, energies, np.inf), dtype)
+
+    def scales(self, shares: Sequence[float] | None = None) -> np.ndarray:
+        """A factor for each feature that makes each block's energy its share: by default, equal."""
+        factors = np.sqrt(np.divide(shares or 1 / len(self.energies), self.energies))
+        by_piece = np.tile(factors.astype(self.dtype), len(self.lengths))
+        return np.repeat(by_piece, self.lengths.ravel())

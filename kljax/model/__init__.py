@@ -1,0 +1,1 @@
+"""What a fit gives: a `Metric` and a `Gallery`. Neither needs JAX or scikit-learn."""

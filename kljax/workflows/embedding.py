@@ -1,0 +1,89 @@
+"""From a data set to a gallery in a model's space."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kljax.data.dataset import Dataset
+from kljax.data.loading import Roles, in_column_order
+from kljax.data.roles import Expected
+from kljax.labels import encode
+from kljax.model.gallery import Gallery
+from kljax.retrieval.search import search
+from kljax.runtime.blocks import stacked
+from kljax.runtime.products import squared_norms
+from kljax.runtime.progress import progress_bar
+from kljax.sightings import fingerprints, first_rows
+from kljax.workflows.extraction import vector_blocks
+from kljax.workflows.matcher import Matcher, features_for
+
+EMBEDDED_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A data set's entries in a model's space. A set of samples is one entry."""
+
+    data: Dataset  # The first sample of each entry.
+    gallery: Gallery
+    trained_on: int = 0  # How many of the samples the model was fitted on, if that was asked.
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self.gallery.embeddings
+
+
+def expected_by(matcher: Matcher, roles: Roles, needs_ids: bool = False) -> Expected:
+    """What a reader should know about data for this model."""
+    return Expected(roles or {}, matcher.model.width, matcher.columns, needs_ids)
+
+
+def embed(matcher: Matcher, data: Dataset, count_trained: bool = False) -> Embedded:
+    """Stream the data through the features and the metric."""
+    ordered = in_column_order(data, matcher.columns)
+    blocks = vector_blocks(ordered, matcher.extractor, EMBEDDED_AT_ONCE)
+    seen: list[bool] = []
+
+    def embedded(vectors: np.ndarray) -> np.ndarray:
+        part = matcher.metric.embed(features_for(matcher, vectors))
+        if count_trained and matcher.training is not None:
+            seen.extend(np.isin(fingerprints(vectors), matcher.training))
+        advance(len(part))
+        return part
+
+    with progress_bar("Embedding", len(data)) as advance:
+        rows = stacked(map(embedded, blocks), len(data))
+    trained_on = int(sum(seen))
+    if count_trained:
+        trained_on = max(trained_on, _in_whole_training_classes(matcher, rows, data.labels))
+    entries = replace(data, features=None)
+    counts: np.ndarray = np.ones(len(data), int)
+    if data.sets is not None:
+        sets = data.set_codes()
+        sizes, order = np.bincount(sets), np.argsort(firsts := first_rows(sets))
+        names = np.where(sizes[sets] > 1, data.set_names(), data.names)
+        entries = replace(entries, names=names)[firsts[order]]
+        rows, counts = matcher.metric.pool(rows, sets)[order], sizes[order]
+    ids = entries.names if entries.ids is None else entries.ids
+    return Embedded(entries, Gallery(ids, counts, rows), trained_on)
+
+
+def embedded_classes(matcher: Matcher, train: Dataset | None = None) -> Embedded:
+    """The model's own classes. The training data gives each a picture."""
+    ids = matcher.gallery.ids
+    if train is None:
+        return Embedded(Dataset("The classes", ids.astype(str), ids), matcher.gallery)
+    firsts = train[first_rows(train.labels)]
+    return Embedded(replace(firsts, names=ids.astype(str), cameras=None), matcher.gallery)
+
+
+def _in_whole_training_classes(matcher: Matcher, rows: np.ndarray, labels: np.ndarray) -> int:
+    """Without fingerprints, a class's training samples still show by having its very mean."""
+    if matcher.model.gallery is None or np.count_nonzero(~matcher.is_enrolled) < 2:
+        return 0
+    codes, known = encode(labels), matcher.gallery.embeddings[~matcher.is_enrolled]
+    counts, means = np.bincount(codes), matcher.metric.pool(rows, codes)
+    distances = search(means, known, 2)[0]
+    # Fresh samples' mean would be off by about their variance over their count.
+    by_chance = np.bincount(codes, squared_norms(rows - means[codes])) / counts**2
+    return int(counts[distances[:, 0] < 1e-5 * by_chance + 1e-10 * distances[:, 1]].sum())
