@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from experiments import docs
-from experiments.speed import width
+from experiments.speed import accelerator, width
 from experiments.speed.peers import IMAGES
 from experiments.study import Study
 
@@ -229,7 +229,13 @@ def hardware() -> dict[str, object]:
     }
 
 
-PARTS = {"peers": races, "learners": width.learners, "commands": width.commands, "scale": scale}
+PARTS = {
+    "peers": races,
+    "learners": width.learners,
+    "commands": width.commands,
+    "scale": scale,
+    "accelerator": lambda study: accelerator.compare(study, hardware()),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m experiments.speed", description=__doc__)

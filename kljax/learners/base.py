@@ -17,7 +17,7 @@ from kljax.learners.settings import Pca, check_settings
 from kljax.model.distances import AbsoluteDifferences, Signed, SquaredEuclidean
 from kljax.model.gallery import Gallery, known_classes
 from kljax.model.metric import Metric
-from kljax.model.stages import Centre, Project
+from kljax.model.stages import Centre, Project, SideBySide
 from kljax.runtime.arrays import as_numbers, checked_features, dense
 from kljax.runtime.interrupts import interruptible
 from kljax.runtime.namespaces import Array, holds_jax, nodes, read_only
@@ -55,11 +55,6 @@ class MetricLearner(
     Attributes:
         metric_: the learned `Metric`.
         gallery_: the classes' labels, counts and mean embeddings, as a `Gallery`.
-        classes_: the distinct labels, sorted.
-        class_embeddings_: their mean embeddings.
-        mean_: the training mean, which is subtracted before projecting.
-        components_: the directions of that projection, as rows, or None if there is none.
-        signs_: +1 for each number of an embedding, or −1 if the distance subtracts its square.
 
     Example:
         >>> import kljax
@@ -269,24 +264,30 @@ class MetricLearner(
 
     @property
     def classes_(self) -> np.ndarray:
+        """The distinct labels, sorted."""
         return self.gallery_.ids  # type: ignore[union-attr]
 
     @property
     def class_embeddings_(self) -> np.ndarray:
+        """Each class's mean embedding."""
         return self.gallery_.embeddings  # type: ignore[union-attr]
 
     @property
     def mean_(self) -> np.ndarray:
+        """The training mean, which is subtracted before projecting."""
         return [stage.mean for stage in self.metric_.stages if isinstance(stage, Centre)][-1]
 
     @property
     def components_(self) -> np.ndarray | None:
-        last = nodes(self.metric_.stages[-1] if self.metric_.stages[2:] else self.metric_.stages)
+        """The directions of the last projection, as rows, or None if there is none."""
+        stages = self.metric_.stages
+        last = nodes(stages[-1] if isinstance(stages[-1], SideBySide) else stages)
         found = [stage.components for stage in last if isinstance(stage, Project)]
         return np.vstack(found) if found else None
 
     @property
     def signs_(self) -> np.ndarray:
+        """+1 for each number of an embedding, or −1 if the distance subtracts its square."""
         if isinstance(distance := self.metric_.distance, Signed):
             return (distance.added.sum(axis=0) - distance.taken.sum(axis=0)).astype(np.int8)
         return np.ones(self._n_features_out, np.int8)

@@ -35,7 +35,6 @@ class PRDC(UnweightedLearner):
         random_state: the seed for drawing triplets.
 
     Attributes:
-        directions_: W.
         history_: the loss after each direction.
 
     Example:
@@ -53,6 +52,7 @@ class PRDC(UnweightedLearner):
 
     @property
     def directions_(self) -> np.ndarray:
+        """W, with a row for each direction."""
         return self.metric_.distance[0]  # type: ignore[misc]
 
     def _learn(self, samples: Samples) -> Fit:

@@ -82,7 +82,7 @@ class KLDiscriminant(MomentLearner):
         )
 
     def solve(self, moments: ClassMoments) -> Metric:
-        """The linear form, for `partial_fit`. A class then stands at its mean row's embedding."""
+        # Only `partial_fit` comes here: `fit` has the rows, and so more routes to choose from.
         counts, width = moments.counts, len(moments.within)
         self._remember(self._request(1).by_rule(counts, width, 1, "linear"), counts, width)
         dtype = np.dtype(self._summary.dtype if self._summary else float)
