@@ -14,6 +14,8 @@ from kljax.core.loop import Status
 Loss = Callable[[Array], Scalar]
 Optimizer: TypeAlias = optax.GradientTransformation
 
+MOST_TRIES = 20
+
 
 class Point(NamedTuple):
     """Where a descent stands."""
@@ -31,8 +33,12 @@ class Point(NamedTuple):
         return jnp.where(jnp.isfinite(self.gradient).all(), otherwise, Status.GRADIENT_NOT_FINITE)
 
 
+def point_at(loss: Loss, parameters: Array, memory: Any = None) -> Point:
+    return Point(parameters, memory, *jax.value_and_grad(loss)(parameters))
+
+
 def first_point(loss: Loss, parameters: Array, optimizer: Optimizer) -> Point:
-    return Point(parameters, optimizer.init(parameters), *jax.value_and_grad(loss)(parameters))
+    return point_at(loss, parameters, optimizer.init(parameters))
 
 
 def next_point(loss: Loss, point: Point, optimizer: Optimizer) -> tuple[Point, Array]:
@@ -47,10 +53,35 @@ def next_point(loss: Loss, point: Point, optimizer: Optimizer) -> tuple[Point, A
     )
     moved = optax.apply_updates(point.parameters, updates)
     if not all(optax.tree.get_all_with_path(memory, name) for name in ("value", "grad")):
-        return Point(moved, memory, *jax.value_and_grad(loss)(moved)), jnp.array(False)
+        return point_at(loss, moved, memory), jnp.array(False)
     # A line search has already evaluated the point that it chose.
     new = Point(moved, memory, *optax.value_and_grad_from_state(loss)(moved, state=memory))
     # Near a minimum, the gradient still shows progress that rounding hides in the loss.
     level = new.loss <= point.loss + 4 * jnp.finfo(new.loss.dtype).eps * jnp.abs(point.loss)
     stalled = (new.loss >= point.loss) & ~(level & (new.slope < point.slope / 1.1))
     return optax.tree.where(stalled, point, new), stalled
+
+
+def lower_of(point: Point, trial: Point) -> Point:
+    return optax.tree.where(trial.loss < point.loss, trial, point)
+
+
+def weak_wolfe_point(loss: Loss, start: Point, step: Array) -> Point:
+    """Double or bisect a step until the loss has fallen and its slope has eased.
+
+    Gives the lowest point that it met. optax's search also wants the slope to be near zero, which
+    may hold nowhere on a line that crosses kinks (Lewis and Overton, 2013).
+    """
+    slope = jnp.vdot(start.gradient, step)
+
+    def attempt(search: tuple) -> tuple:
+        best, short, long, tries = search
+        length = jnp.where(jnp.isinf(long), jnp.maximum(2 * short, 1), (short + long) / 2)
+        trial = point_at(loss, start.parameters + length * step)
+        fell = trial.loss <= start.loss + 1e-4 * length * slope
+        eased = jnp.vdot(trial.gradient, step) >= 0.9 * slope
+        short, long = jnp.where(fell, length, short), jnp.where(fell, long, length)
+        return lower_of(best, trial), short, long, jnp.where(fell & eased, 0, tries - 1)
+
+    search = start, jnp.zeros_like(slope), jnp.full_like(slope, jnp.inf), MOST_TRIES
+    return jax.lax.while_loop(lambda search: search[-1] > 0, attempt, search)[0]

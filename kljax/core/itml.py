@@ -21,7 +21,7 @@ from kljax.core.linalg import (
     log_det,
     symmetric,
 )
-from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, run_solver
+from kljax.core.loop import Progress, Solution, Solver, Status, converged_if, in_blocks, run_solver
 
 PerPair = Float[Array, " n"]
 
@@ -30,10 +30,25 @@ BLOCK = 32
 
 @exact_jit
 def itml_objective(m: Matrix, targets: PerPair, bounds: PerPair, gamma: Number) -> Scalar:
-    """The LogDet divergence of M from I, plus γ times that of the slack targets from the bounds.
+    """Compute ITML's loss: how far M is from the identity, and the targets from the bounds.
 
-    ITML minimises it with each similar pair's distance at most its target, and each dissimilar
-    pair's at least.
+    Both are LogDet divergences. ITML minimises their weighted sum, with each similar pair's squared
+    distance at most its target, and each dissimilar pair's at least.
+
+    Args:
+        m: The positive definite matrix M.
+        targets: The squared distance that each pair is held to, which is its bound with slack.
+        bounds: The squared distance that each pair should have at most, or at least.
+        gamma: The weight of the targets' divergence from the bounds.
+
+    Returns:
+        The loss, as a scalar.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax.core import itml_objective
+        >>> round(float(itml_objective(2 * jnp.eye(1), jnp.ones(1), jnp.ones(1), gamma=1.0)), 3)
+        0.307
     """
     ratios = targets / bounds
     return jnp.trace(m) - log_det(m) - len(m) + gamma * (ratios - jnp.log(ratios) - 1).sum()
@@ -47,11 +62,30 @@ def itml_solve(
     tolerance: Number,
     max_sweeps: int = 1000,
 ) -> Solution:
-    """Bregman projections onto each pair's constraint in turn, from M = I.
+    """Find the M nearest to the identity that keeps pairs within or beyond their bounds.
 
-    `signs` is +1 for a similar pair and −1 for a dissimilar one. Pairs that coincide are passed
-    over. It stops when a sweep changes the multipliers by less than `tolerance`, relatively.
-    A converged `value` has the optimum's derivatives, as nearly as it is the optimum.
+    Starting from M = I, each sweep makes a Bregman projection onto every pair's constraint in turn.
+
+    Args:
+        differences: Each pair's difference, as a row. Rows of zeros are passed over.
+        signs: +1 for each similar pair and −1 for each dissimilar one.
+        bounds: The squared distance that a similar pair should have at most, and a dissimilar
+            pair at least.
+        gamma: The weight of the slack. Larger values enforce the bounds harder.
+        tolerance: The run stops when a sweep changes the multipliers by less than this share.
+        max_sweeps: The most sweeps to make.
+
+    Returns:
+        A `Solution` whose `value` is M. If it has converged, it has the optimum's derivatives, as
+        nearly as it is the optimum.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax.core import itml_solve
+        >>> similar, bounds = jnp.ones(1), jnp.ones(1)
+        >>> solution = itml_solve(jnp.array([[2.0]]), similar, bounds, gamma=1.0, tolerance=1e-3)
+        >>> round(float(solution.value[0, 0]), 2)
+        0.4
     """
     return run_solver(_Projections(differences, signs, bounds, gamma, tolerance), max_sweeps)
 
@@ -73,8 +107,10 @@ class _Projections(Solver):
 
     def step(self, state: tuple) -> Progress:
         m, before, targets = state
-        blocks = map(_in_blocks, (self.differences, self.signs, before, targets), (0, 1, 0, 1))
-        projected: Any = jax.lax.scan(partial(_project_block, self.gamma), m, tuple(blocks))
+        # The padding is pairs that coincide, with targets that can be divided by.
+        blocks = [in_blocks(part, BLOCK) for part in (self.differences, self.signs, before)]
+        blocks.append(in_blocks(targets, BLOCK, filler=1))
+        projected: Any = jax.lax.scan(partial(_project_block, self.gamma), m, blocks)
         m, (after, targets) = projected[0], (part.ravel()[: len(before)] for part in projected[1])
         size = jnp.linalg.norm(after) + jnp.linalg.norm(before)
         settled = jnp.abs(after - before).sum() <= self.tolerance * size
@@ -102,12 +138,7 @@ class _Projections(Solver):
         return m, itml_objective(m, targets, self.bounds, self.gamma), jnp.array(True)
 
 
-def _in_blocks(array: Array, filler: float) -> Array:
-    padding = [(0, -len(array) % BLOCK)] + [(0, 0)] * (array.ndim - 1)
-    return jnp.pad(array, padding, constant_values=filler).reshape(-1, BLOCK, *array.shape[1:])
-
-
-def _project_block(gamma: Number, m: Matrix, block: tuple) -> tuple[Matrix, tuple[Array, Array]]:
+def _project_block(gamma: Number, m: Matrix, block: list) -> tuple[Matrix, tuple[Array, Array]]:
     """Consecutive projections, exactly, with one update of M for them all.
 
     Each adds β(Mv)(Mv)ᵀ to M. Its effect on the later pairs shows in their small matrix of inner

@@ -21,24 +21,46 @@ SECONDS_AT_A_STRETCH = 0.1
 class Status(IntEnum):
     """Why a solver stopped.
 
-    >>> Status(1).name
-    'CONVERGED'
+    Attributes:
+        RUNNING: It has not stopped. No solver returns this.
+        CONVERGED: It reached a stationary point.
+        MAX_ITERATIONS: It used all the steps that it was allowed.
+        COLLAPSED: The objective kept falling as the matrix became singular, as Chen's eq. 17 does.
+        DIVERGED: A step gave a matrix that is not finite or not positive definite.
+        STALLED: The steps stopped gaining, at a point that is not known to be stationary.
+        GRADIENT_NOT_FINITE: The gradient held NaN or infinity.
+
+    Example:
+        >>> from kljax.core import Status
+        >>> Status(1).name
+        'CONVERGED'
     """
 
     RUNNING = 0
-    CONVERGED = 1  # At a stationary point.
+    CONVERGED = 1
     MAX_ITERATIONS = 2
-    COLLAPSED = 3  # The objective kept falling as the matrix became singular, as eq. 17's does.
-    DIVERGED = 4  # A step gave a matrix that is not finite or not positive definite.
-    STALLED = 5  # The steps stopped gaining, at a point that is not known to be stationary.
+    COLLAPSED = 3
+    DIVERGED = 4
+    STALLED = 5
     GRADIENT_NOT_FINITE = 6
 
 
 class Solution(NamedTuple):
-    """What a solver returns.
+    """What every iterative solver returns.
 
-    `value` is the last usable iterate, and `status` compares equal to a `Status`. `history[t]`
-    is the objective after t steps, and NaN from `iterations + 1` on.
+    Attributes:
+        value: The last usable iterate.
+        status: Why the solver stopped, as an integer that compares equal to a `Status`.
+        iterations: How many steps it took.
+        history: Entry t is the objective after t steps. It is NaN from `iterations + 1` on.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax.core import Status, paper_solve
+        >>> between, m0 = jnp.zeros((1, 1)), jnp.ones((1, 1))
+        >>> solution = paper_solve(between, m0, lam=2.0, gamma=1.0, s=0.001, delta=1.0)
+        >>> Status(solution.status).name, int(solution.iterations)
+        ('STALLED', 1)
     """
 
     value: Any
@@ -123,6 +145,12 @@ def converged_if(condition: Array) -> Array:
 def has_levelled(run: Solution) -> Array:
     """Whether the steps stopped for want of gain, which a review may overrule."""
     return (run.status == Status.CONVERGED) | (run.status == Status.STALLED)
+
+
+def in_blocks(array: Array, size: int, filler: float = 0) -> Array:
+    """The rows in blocks of `size`, to scan over. `filler` completes the last block."""
+    padding = [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.pad(array, padding, constant_values=filler).reshape(-1, size, *array.shape[1:])
 
 
 def _is_traced(tree: Any) -> bool:

@@ -41,24 +41,34 @@ def minimize(
     tolerance: Number | None = None,
     max_iterations: int = 10_000,
 ) -> Solution:
-    """Minimise `objective(matrix, *args)` over positive definite matrices, from `start`.
+    """Minimise any objective over positive definite matrices.
 
-    `optimizer` is any optax optimizer, or "lbfgs", or "adam" or "sgd" with the learning rate
-    `step`. It moves a triangular T with a positive diagonal, from the identity, in
-    (LT)(LT)ᵀ, where LLᵀ = `start`, for at most `max_iterations` steps.
+    The optimizer moves a triangular T with a positive diagonal, from the identity, in (LT)(LT)ᵀ,
+    where LLᵀ = `start`. It stops when the gradient is `tolerance` times its first size. That is
+    convergence only if Newton's method would then change the matrix by less than the share
+    √`tolerance`. Otherwise it starts afresh, from Newton's point if that is lower.
 
-    It stops when the gradient is `tolerance` times its first size, by default the square root of
-    the dtype's epsilon. That is convergence only if Newton's method would then change the matrix
-    by less than the share √`tolerance`. Otherwise it starts afresh, from Newton's point if that
-    is lower.
+    Args:
+        objective: A JAX function, called as `objective(matrix, *args)`, that returns a scalar.
+        start: The positive definite matrix to start from.
+        optimizer: "lbfgs", "adam", "sgd", or any optax optimizer.
+        args: The objective's other arguments.
+        step: The learning rate of "adam" and "sgd".
+        tolerance: The share of its first size that the gradient must fall to. The default is the
+            square root of the dtype's epsilon.
+        max_iterations: The most steps to take.
 
-    A converged `value` has the derivatives of the minimiser, by the implicit function theorem.
+    Returns:
+        A `Solution` whose `value` is the matrix. If it has converged, it has the derivatives of the
+        minimiser, by the implicit function theorem.
 
-    >>> from kljax.core import precision_objective
-    >>> problem = (jnp.eye(2), jnp.eye(2), 1.0, 1.0)
-    >>> solution = minimize(precision_objective, jnp.eye(2), args=problem)
-    >>> Status(solution.status).name, round(float(solution.value[0, 0]), 2)
-    ('CONVERGED', 2.0)
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax.core import Status, minimize, precision_objective
+        >>> problem = (jnp.eye(2), jnp.eye(2), 1.0, 1.0)
+        >>> solution = minimize(precision_objective, jnp.eye(2), args=problem)
+        >>> Status(solution.status).name, round(float(solution.value[0, 0]), 2)
+        ('CONVERGED', 2.0)
     """
     return run_solver(
         _Minimizer(objective, optimizer, start, args, step, tolerance), max_iterations

@@ -19,15 +19,28 @@ def paper_solve(
     delta: Number,
     max_iterations: int = 10_000,
 ) -> Solution:
-    """Chen §4.5: repeat eq. 23 from M₀ until a step is no longer than δ in Frobenius norm.
+    """Run Chen's algorithm as printed (§4.5): repeat eq. 23 from M₀ until a step is short.
 
-    `between`, `m0`, `lam`, `gamma` and `s` are as for `paper_update`. Short steps can meet `delta`
-    far from the fixed point, and the status is then `STALLED`. A converged `value` has the fixed
-    point's derivatives.
+    Args:
+        between: The scatter between classes, B.
+        m0: The positive definite matrix M₀, which is both the start and the prior.
+        lam: Chen's λ, as for `paper_update`.
+        gamma: Chen's γ, as for `paper_update`.
+        s: The step size: one number, or a matrix with one for each entry.
+        delta: The run stops at a step no longer than this, in Frobenius norm.
+        max_iterations: The most steps to take.
 
-    >>> solution = paper_solve(jnp.zeros((1, 1)), jnp.ones((1, 1)), 2.0, 1.0, s=0.5, delta=1e-6)
-    >>> Status(solution.status).name, round(float(solution.value[0, 0]), 3)
-    ('CONVERGED', 2.0)
+    Returns:
+        A `Solution` whose `value` is M. Short steps can meet `delta` far from the fixed point, and
+        the status is then `STALLED`. A converged `value` has the fixed point's derivatives.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax.core import Status, paper_solve
+        >>> between, m0 = jnp.zeros((1, 1)), jnp.ones((1, 1))
+        >>> solution = paper_solve(between, m0, lam=2.0, gamma=1.0, s=0.5, delta=1e-6)
+        >>> Status(solution.status).name, round(float(solution.value[0, 0]), 3)
+        ('CONVERGED', 2.0)
     """
     return run_solver(_FixedSteps(between, m0, lam, gamma, s, delta), max_iterations)
 
