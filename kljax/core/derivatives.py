@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -24,9 +25,13 @@ def variation(value: Array) -> Array:
 variation.defjvp(lambda primals, tangents: (variation(*primals), tangents[0]))
 
 
-def generic_like(array: Array) -> Array:
-    """Fixed numbers with no pattern that data is likely to share."""
-    return jnp.cos(jnp.arange(array.size, dtype=array.dtype) ** 1.5 + 1).reshape(array.shape)
+def generic_like(array: Array, library: ModuleType = jnp) -> Array:
+    """Fixed numbers with no pattern that data is likely to share.
+
+    From NumPy, they are a constant in the compiled code, which suits small arrays.
+    """
+    numbers = library.cos(library.arange(array.size, dtype=array.dtype) ** 1.5 + 1)
+    return numbers.reshape(array.shape)
 
 
 def in_use(change: Array, mask: Array) -> Array:

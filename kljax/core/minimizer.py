@@ -111,10 +111,18 @@ class _Minimizer(Solver):
         return state, point.loss, point.status(jnp.where(collapsed, Status.COLLAPSED, status))
 
     def review(self, run: Solution) -> Solution:
+        newton = self._newton_step(run.value.factor)
+        bound = jnp.maximum(self.tolerance, self.epsilon**0.5) ** 0.5
+        return jax.lax.cond(
+            has_levelled(run) & (jnp.abs(newton).max() <= bound),
+            lambda: run._replace(status=jnp.int32(Status.CONVERGED)),
+            lambda: self._restart_or_give_up(run, newton),
+        )
+
+    def _restart_or_give_up(self, run: Solution, newton: Matrix) -> Solution:
+        """For a run that stopped away from a minimum."""
         state, point = run.value, run.value.point
-        levelled = has_levelled(run)
-        newton = self._newton_step(state.factor)
-        way_left = jnp.abs(newton).max()
+        levelled, way_left = has_levelled(run), jnp.abs(newton).max()
         # A collapse can outrun the test in `step`, by overflowing.
         outran = (point.slope > state.first_slope) & self._has_shrunk_to(0.1, state) & ~levelled
         vanished = self._has_vanished(state)
@@ -125,9 +133,7 @@ class _Minimizer(Solver):
         restart = self._round_from(base, way_left)
         # Near the minimum, Newton's step still shows progress that rounding hides in the loss.
         gained = (restart.point.loss < state.first_loss) | (way_left < state.way_left / 2)
-        bound = jnp.maximum(self.tolerance, self.epsilon**0.5) ** 0.5
         verdicts = {
-            Status.CONVERGED: levelled & (way_left <= bound),
             Status.COLLAPSED: (point.loss < run.history[0]) & (vanished | outran) & ~overshot,
             Status.RUNNING: (levelled | overshot) & gained,
             Status.STALLED: levelled | overshot,

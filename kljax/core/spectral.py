@@ -70,13 +70,22 @@ def positive_root(c: Values, ratio: Number) -> Values:
 
 def positive_matrix_root(c: Matrix, ratio: Number) -> Matrix:
     """`positive_root` of each eigenvalue."""
-    size = stop_gradient(jnp.abs(c).max() + jnp.sqrt(ratio))  # Keeps the squares in range.
-    size = jnp.where(size > 0, size, 1)
-    return size * map_eigenvalues(positive_root, _quadratic, c / size, ratio / size / size)
+    return map_eigenvalues(_root_at_any_size, _quadratic, c, ratio)
+
+
+def _root_at_any_size(c: Vector, ratio: Number) -> Vector:
+    """`positive_root`, rescaled where a square would overflow or vanish."""
+    limit = 2.0 ** (5 * jnp.finfo(c.dtype).maxexp // 8)  # A power of two adds no rounding.
+    squares = c**2 + ratio
+    scale = jnp.where(squares > limit, 1 / limit, jnp.where(squares < 1 / limit, limit, 1))
+    return positive_root(c * scale, ratio * scale * scale) / scale
 
 
 def _quadratic(m: Matrix, c: Matrix, ratio: Number) -> Matrix:
-    return m @ m - (m @ c + c @ m) / 2 - ratio * identity_like(m)
+    size = stop_gradient(jnp.abs(c).max() + jnp.sqrt(ratio))  # Keeps the squares in range.
+    size = jnp.where(size > 0, size, 1)
+    m, c, ratio = m / size, c / size, ratio / size / size
+    return size * (m @ m - (m @ c + c @ m) / 2 - ratio * identity_like(m))
 
 
 def eigenpairs(
@@ -90,18 +99,33 @@ def eigenpairs(
     one's vectors have none, and nor has its value along a change that splits it. Those give NaN.
     """
     values, cluster_values, vectors = _decompose(matrix)
-    repeated = _tied(stop_gradient(values)).sum(axis=1, keepdims=True) > 1
     # NaN goes in last, or second derivatives would carry it into the simple ones.
-    return values, with_unknown_dependence(directions(cluster_values, vectors).T, repeated, matrix)
+    rows = _unknown_if_repeated(directions(cluster_values, vectors).T, values, matrix)
+    return values[::-1], rows[::-1]
+
+
+@jax.custom_jvp
+def _unknown_if_repeated(rows: Array, values: Vector, matrix: Matrix) -> Array:
+    """`rows`. Only a derivative needs the clusters, so only its rule compiles the search."""
+    return rows
+
+
+@_unknown_if_repeated.defjvp
+def _(primals: tuple, tangents: tuple) -> tuple:
+    def marked(rows: Array, values: Vector, matrix: Matrix) -> Array:
+        repeated = _tied(stop_gradient(values)).sum(axis=1, keepdims=True) > 1
+        return with_unknown_dependence(rows, repeated, matrix)
+
+    return jax.jvp(marked, primals, tangents)
 
 
 @jax.custom_jvp
 def _decompose(matrix: Matrix) -> tuple[Vector, Vector, Matrix]:
-    """The values twice, and the vectors. Only the first has NaN for a missing derivative."""
+    """The rising values twice, and the vectors. Only the first has NaN for a missing derivative."""
     values, vectors = jnp.linalg.eigh(matrix)
     # LAPACK's signs can flip between neighbouring matrices.
-    signs = jnp.where(generic_like(values) @ vectors < 0, -1, 1)
-    return values[::-1], values[::-1], (vectors * signs[None])[:, ::-1]
+    signs = jnp.where(vectors.T @ generic_like(values, np) < 0, -1, 1)
+    return values, values, vectors * signs[None]
 
 
 @_decompose.defjvp
@@ -143,8 +167,8 @@ def _in_own_axes(matrix: Matrix) -> tuple[Vector, Matrix, Matrix]:
 
 
 def _tied(values: Vector) -> Bool[Array, "d d"]:
-    """Which pairs of falling eigenvalues are in one cluster."""
-    clusters = jnp.cumsum(-jnp.diff(values, prepend=values[0]) > _resolution(values))
+    """Which pairs of rising eigenvalues are in one cluster."""
+    clusters = jnp.cumsum(jnp.diff(values, prepend=values[0]) > _resolution(values))
     return clusters[:, None] == clusters[None]
 
 

@@ -68,3 +68,10 @@ def test_prdc_follows_its_step_rule():
         size *= 2 if size == first else 1
     assert_allclose(core.prdc_direction(near, far, earlier, start, np.zeros((2, 4))).value, w)
     assert abs(core.prdc_direction(near, far, earlier, start, np.eye(2, 4)).value[:2]).max() < 1e-12
+
+
+def test_itml_can_be_mapped_over_a_setting_that_its_start_ignores():
+    problem = np.random.default_rng(0).normal(size=(4, 2)), np.array([1.0, 1, -1, -1]), np.ones(4)
+    gammas = np.array([0.5, 2.0])
+    mapped = jax.vmap(lambda gamma: core.itml_solve(*problem, gamma, 0.0, 2).value)(gammas)
+    assert_allclose(mapped, [metrics.itml(*problem, gamma, sweeps=2) for gamma in gammas])
