@@ -175,12 +175,8 @@ def _take_turns(
     def project(turn: Array, state: tuple) -> tuple:
         table, betas, multipliers, targets = state
         row = add_earlier(betas * table[:, turn], table, turn)
-        distance, sign, multiplier, target = (
-            row[turn],
-            signs[turn],
-            multipliers[turn],
-            targets[turn],
-        )
+        distance, sign = row[turn], signs[turn]
+        multiplier, target = multipliers[turn], targets[turn]
         pull = sign * gamma / (gamma + 1) * (1 / distance - 1 / target)
         alpha = jnp.where(distance > 0, jnp.minimum(multiplier, pull), 0)
         beta = sign * alpha / (1 - sign * alpha * distance)
@@ -205,6 +201,7 @@ def _in_one_kernel(function: Callable[..., tuple]) -> Callable[..., tuple]:
     """Have XLA's CPU backend compile a function whole, as it does by itself for tiny loops.
 
     Otherwise each operation in a loop is a kernel, and launching them takes most of the time.
+    The function must hold no matrix products, which XLA leaves to libraries.
     """
 
     def marked(*args: Any) -> tuple:

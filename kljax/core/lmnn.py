@@ -136,13 +136,12 @@ class _HingeDescent(Solver):
         return _Descent(point, memory, flat_steps), point.loss, point.status(status)
 
     def review(self, run: Solution) -> Solution:
-        """L-BFGS also stops on a kink that still slopes. If so, go on from a lower point."""
+        """L-BFGS also stops on a kink that still slopes. So look for a lower point nearby."""
         point = run.value.point
         lower = self._lowest_nearby(point)
         # Going on ends in more probes, so each of these must have gained as much as a step has to.
-        resume = (run.status == Status.CONVERGED) & (
-            point.loss - lower.loss > PROBES * self.tolerance * lower.loss
-        )
+        gained = point.loss - lower.loss > PROBES * self.tolerance * lower.loss
+        resume = gained & (run.status == Status.CONVERGED)
         return run._replace(
             value=_Descent.at(lower),
             status=jnp.where(resume, jnp.int32(Status.RUNNING), run.status),
@@ -155,14 +154,13 @@ class _HingeDescent(Solver):
 
         def probe(carry: tuple[Point, Components], length: Scalar) -> tuple[tuple, None]:
             best, mix = carry
-            trial = point_at(
-                self._loss, point.parameters - length * size * mix / jnp.linalg.norm(mix)
-            )
+            moved = point.parameters - length * size * mix / jnp.linalg.norm(mix)
+            trial = point_at(self._loss, moved)
             apart = mix - trial.gradient
             share = jnp.nan_to_num(jnp.vdot(mix, apart) / jnp.vdot(apart, apart)).clip(0, 1)
             return (lower_of(best, trial), mix - share * apart), None
 
-        lengths = np.geomspace(1e-4, 1e-1, PROBES, dtype=size.dtype)
+        lengths = jnp.asarray(np.geomspace(1e-4, 1e-1, PROBES), size.dtype)
         return jax.lax.scan(probe, (point, point.gradient), lengths)[0][0]
 
     def answer(self, state: _Descent) -> Components:

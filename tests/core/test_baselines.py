@@ -20,10 +20,12 @@ def test_xqda_directions_solve_the_generalised_eigenproblem():
     check_grads(core.xqda_objective, (rng.normal(size=4), *covariances), order=1)
 
 
-@pytest.mark.parametrize("gamma", [0.3, 1.0])
-def test_itml_in_blocks_equals_one_pair_at_a_time(gamma):
+# The counts differ, so that neither platform's code is served from the other's compilation.
+@pytest.mark.parametrize(("gamma", "count", "platform"), [(0.3, 45, "cpu"), (1.0, 47, "default")])
+def test_itml_in_blocks_equals_one_pair_at_a_time(gamma, count, platform, monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, **ways: ways[platform](*args))
     rng = np.random.default_rng(0)
-    differences, signs = rng.normal(size=(45, 4)), rng.choice([1.0, -1.0], 45)
+    differences, signs = rng.normal(size=(count, 4)), rng.choice([1.0, -1.0], count)
     bounds = np.where(signs > 0, 1.0, 6.0)
     run = core.itml_solve(differences, signs, bounds, gamma, 0.0, max_sweeps=5)
     assert_allclose(
