@@ -26,7 +26,8 @@ Components = Float[Array, "k d"]
 
 PAIRS_AT_ONCE = 2**20
 PROBES = 16
-LBFGS = optax.scale_by_lbfgs()
+# A longer memory takes as many steps, and on wide data it costs more than the loss does.
+LBFGS = optax.scale_by_lbfgs(memory_size=7)
 
 
 @exact_jit
