@@ -41,24 +41,34 @@ def minimize(
     tolerance: Number | None = None,
     max_iterations: int = 10_000,
 ) -> Solution:
-    """Minimise `objective(matrix, *args)` over positive definite matrices, from `start`.
+    """Minimise any objective over positive definite matrices.
 
-    `optimizer` is any optax optimizer, or "lbfgs", or "adam" or "sgd" with the learning rate
-    `step`. It moves a triangular T with a positive diagonal, from the identity, in
-    (LT)(LT)ᵀ, where LLᵀ = `start`, for at most `max_iterations` steps.
+    The optimizer moves a triangular T with a positive diagonal, from the identity, in (LT)(LT)ᵀ,
+    where LLᵀ = `start`. It stops when the gradient is `tolerance` times its first size. That is
+    convergence only if Newton's method would then change the matrix by less than the share
+    √`tolerance`. Otherwise it starts afresh, from Newton's point if that is lower.
 
-    It stops when the gradient is `tolerance` times its first size, by default the square root of
-    the dtype's epsilon. That is convergence only if Newton's method would then change the matrix
-    by less than the share √`tolerance`. Otherwise it starts afresh, from Newton's point if that
-    is lower.
+    Args:
+        objective: A JAX function, called as `objective(matrix, *args)`, that returns a scalar.
+        start: The positive definite matrix to start from.
+        optimizer: "lbfgs", "adam", "sgd", or any optax optimizer.
+        args: The objective's other arguments.
+        step: The learning rate of "adam" and "sgd".
+        tolerance: The share of its first size that the gradient must fall to. The default is the
+            square root of the dtype's epsilon.
+        max_iterations: The most steps to take.
 
-    A converged `value` has the derivatives of the minimiser, by the implicit function theorem.
+    Returns:
+        A `Solution` whose `value` is the matrix. If it has converged, it has the derivatives of the
+        minimiser, by the implicit function theorem.
 
-    >>> from kljax.core import precision_objective
-    >>> problem = (jnp.eye(2), jnp.eye(2), 1.0, 1.0)
-    >>> solution = minimize(precision_objective, jnp.eye(2), args=problem)
-    >>> Status(solution.status).name, round(float(solution.value[0, 0]), 2)
-    ('CONVERGED', 2.0)
+    Example:
+        >>> import jax.numpy as jnp
+        >>> from kljax.core import Status, minimize, precision_objective
+        >>> problem = (jnp.eye(2), jnp.eye(2), 1.0, 1.0)
+        >>> solution = minimize(precision_objective, jnp.eye(2), args=problem)
+        >>> Status(solution.status).name, round(float(solution.value[0, 0]), 2)
+        ('CONVERGED', 2.0)
     """
     return run_solver(
         _Minimizer(objective, optimizer, start, args, step, tolerance), max_iterations
@@ -101,10 +111,18 @@ class _Minimizer(Solver):
         return state, point.loss, point.status(jnp.where(collapsed, Status.COLLAPSED, status))
 
     def review(self, run: Solution) -> Solution:
+        newton = self._newton_step(run.value.factor)
+        bound = jnp.maximum(self.tolerance, self.epsilon**0.5) ** 0.5
+        return jax.lax.cond(
+            has_levelled(run) & (jnp.abs(newton).max() <= bound),
+            lambda: run._replace(status=jnp.int32(Status.CONVERGED)),
+            lambda: self._restart_or_give_up(run, newton),
+        )
+
+    def _restart_or_give_up(self, run: Solution, newton: Matrix) -> Solution:
+        """For a run that stopped away from a minimum."""
         state, point = run.value, run.value.point
-        levelled = has_levelled(run)
-        newton = self._newton_step(state.factor)
-        way_left = jnp.abs(newton).max()
+        levelled, way_left = has_levelled(run), jnp.abs(newton).max()
         # A collapse can outrun the test in `step`, by overflowing.
         outran = (point.slope > state.first_slope) & self._has_shrunk_to(0.1, state) & ~levelled
         vanished = self._has_vanished(state)
@@ -115,9 +133,7 @@ class _Minimizer(Solver):
         restart = self._round_from(base, way_left)
         # Near the minimum, Newton's step still shows progress that rounding hides in the loss.
         gained = (restart.point.loss < state.first_loss) | (way_left < state.way_left / 2)
-        bound = jnp.maximum(self.tolerance, self.epsilon**0.5) ** 0.5
         verdicts = {
-            Status.CONVERGED: levelled & (way_left <= bound),
             Status.COLLAPSED: (point.loss < run.history[0]) & (vanished | outran) & ~overshot,
             Status.RUNNING: (levelled | overshot) & gained,
             Status.STALLED: levelled | overshot,

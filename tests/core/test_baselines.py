@@ -20,10 +20,12 @@ def test_xqda_directions_solve_the_generalised_eigenproblem():
     check_grads(core.xqda_objective, (rng.normal(size=4), *covariances), order=1)
 
 
-@pytest.mark.parametrize("gamma", [0.3, 1.0])
-def test_itml_in_blocks_equals_one_pair_at_a_time(gamma):
+# The counts differ, so that neither platform's code is served from the other's compilation.
+@pytest.mark.parametrize(("gamma", "count", "platform"), [(0.3, 45, "cpu"), (1.0, 47, "default")])
+def test_itml_in_blocks_equals_one_pair_at_a_time(gamma, count, platform, monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, **ways: ways[platform](*args))
     rng = np.random.default_rng(0)
-    differences, signs = rng.normal(size=(45, 4)), rng.choice([1.0, -1.0], 45)
+    differences, signs = rng.normal(size=(count, 4)), rng.choice([1.0, -1.0], count)
     bounds = np.where(signs > 0, 1.0, 6.0)
     run = core.itml_solve(differences, signs, bounds, gamma, 0.0, max_sweeps=5)
     assert_allclose(
@@ -68,3 +70,10 @@ def test_prdc_follows_its_step_rule():
         size *= 2 if size == first else 1
     assert_allclose(core.prdc_direction(near, far, earlier, start, np.zeros((2, 4))).value, w)
     assert abs(core.prdc_direction(near, far, earlier, start, np.eye(2, 4)).value[:2]).max() < 1e-12
+
+
+def test_itml_can_be_mapped_over_a_setting_that_its_start_ignores():
+    problem = np.random.default_rng(0).normal(size=(4, 2)), np.array([1.0, 1, -1, -1]), np.ones(4)
+    gammas = np.array([0.5, 2.0])
+    mapped = jax.vmap(lambda gamma: core.itml_solve(*problem, gamma, 0.0, 2).value)(gammas)
+    assert_allclose(mapped, [metrics.itml(*problem, gamma, sweeps=2) for gamma in gammas])
