@@ -6,6 +6,9 @@ NumPy arrays give NumPy's, summed in float64. JAX arrays and tracers give JAX's.
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from kljax.errors import InputError
 from kljax.runtime.groups import group_means, group_scatter, renumbered
 from kljax.runtime.namespaces import Array, namespace
 from kljax.runtime.products import product
@@ -80,8 +83,9 @@ def class_moments(
     Args:
         X: the rows, of shape (n, d).
         y: each row's class, as a code from 0.
-        num_classes: how many codes there are. A class may have no rows.
-        weights: how many times each row counts.
+        num_classes: how many codes there are. A class may have no rows. In JAX, a code out of
+            range gives NaN.
+        weights: how many times each row counts: 0, or 1 and more. They are counts, not shares.
         pooling: "classes" gives Chen's Σ₀, the plain mean of the covariances of the classes that
             have two rows or more. "samples" weights each class by its size, as Fisher does.
 
@@ -96,8 +100,10 @@ def class_moments(
         >>> jax.jit(jax.grad(variance))(jnp.array([[0.0], [2.0], [7.0]])).ravel().tolist()
         [-2.0, 2.0, 0.0]
     """
+    if pooling not in ("classes", "samples"):
+        raise InputError(f"`pooling` must be 'classes' or 'samples', not {pooling!r}.")
     xp = namespace(X, y, weights)
-    X, y, weights = _as_arrays(X, y, weights)
+    X, y, weights, _ = _as_arrays(X, y, num_classes, weights, None)
     counts, means = group_means(X, y, num_classes, weights)
     freedoms = xp.maximum(counts - 1, 0)
     if pooling == "classes":
@@ -119,7 +125,7 @@ def pair_moments(
         X: the rows, of shape (n, d).
         y: each row's class, as a code from 0.
         num_classes: how many codes there are.
-        weights: how many times each row counts.
+        weights: how many times each row counts: 0, or 1 and more. They are counts, not shares.
         cameras: each row's camera, as a code from 0. Only pairs that cross cameras then count.
 
     Returns:
@@ -133,8 +139,8 @@ def pair_moments(
         ([[4.0]], [[37.0]])
     """
     similar = similar_pair_moments(X, y, num_classes, weights, cameras)
-    X, y, weights = _as_arrays(X, y, weights)
-    codes, count = (0 * y, 1) if cameras is None else renumbered(namespace(X).asarray(cameras))
+    X, y, weights, cameras = _as_arrays(X, y, num_classes, weights, cameras)
+    codes, count = (0 * y, 1) if cameras is None else renumbered(cameras)
     counts, means = group_means(X, codes, count, weights)
 
     def camera_scatter(factors: Array) -> Array:
@@ -147,12 +153,11 @@ def similar_pair_moments(
     X: Array, y: Array, num_classes: int, weights: Array | None, cameras: Array | None
 ) -> ClassMoments:
     """`pair_moments` without the dissimilar pairs."""
-    X, y, weights = _as_arrays(X, y, weights)
+    X, y, weights, cameras = _as_arrays(X, y, num_classes, weights, cameras)
     counts, means = group_means(X, y, num_classes, weights)
     total, pairs = group_scatter(X, y, means, counts[y] * weights), _pair_count(counts)
     if cameras is not None:
-        codes, count = renumbered(namespace(X).asarray(cameras))
-        cells, count = renumbered(y * count + codes)
+        cells, count = renumbered(y, cameras)
         sizes, centres = group_means(X, cells, count, weights)
         total -= group_scatter(X, cells, centres, sizes[cells] * weights)
         pairs -= _pair_count(sizes)
@@ -207,10 +212,18 @@ def with_ridge(covariance: Array, ridge: Array) -> Array:
     return covariance + ridge * namespace(covariance, ridge).eye(len(covariance), dtype=bool)
 
 
-def _as_arrays(X: Array, y: Array, weights: Array | None) -> tuple[Array, Array, Array]:
-    xp = namespace(X, y, weights)
+def _as_arrays(
+    X: Array, y: Array, num_classes: int, weights: Array | None, cameras: Array | None
+) -> tuple[Array, Array, Array, Array | None]:
+    xp = namespace(X, y, weights, cameras)
     X, y = xp.asarray(X), xp.asarray(y)
-    return X, y, xp.ones(len(y), "int8") if weights is None else xp.asarray(weights)
+    in_range = (y.min() >= 0) & (y.max().astype(int) < num_classes)
+    if xp is not np:  # JAX would silently leave such rows out of some sums.
+        X = X + xp.where(in_range, 0, xp.nan)
+    elif not in_range:
+        raise InputError(f"`y` must hold codes from 0 to {num_classes - 1}, as `num_classes` says.")
+    weights = xp.ones(len(y), "int8") if weights is None else xp.asarray(weights)
+    return X, y, weights, None if cameras is None else xp.asarray(cameras)
 
 
 def _mean(total: Array, count: Array) -> Array:

@@ -15,7 +15,7 @@ from kljax.labels import as_labels, encode
 from kljax.learners.samples import Samples, check_learnable, labelled
 from kljax.learners.settings import Pca, check_settings
 from kljax.model.distances import AbsoluteDifferences, Signed, SquaredEuclidean
-from kljax.model.gallery import Gallery, known_classes
+from kljax.model.gallery import Gallery, known_classes, nearest_ids
 from kljax.model.metric import Metric
 from kljax.model.stages import Centre, Project, SideBySide
 from kljax.runtime.arrays import as_numbers, checked_features, dense
@@ -31,7 +31,6 @@ class Traits(NamedTuple):
     distance: type = SquaredEuclidean
     singletons_suffice: bool = False
     # The rest concern a `MomentLearner`.
-    pooling: str = "classes"  # As for `class_moments`, or "pairs" for `pair_moments`.
     dissimilar: Callable[[Samples, float], np.ndarray] | None = None  # In place of all pairs'.
     matrices: int = 16  # Float64 matrices of the solved size that are alive at once.
     shrinkage_rule: Callable[[int, float], float] | None = None
@@ -48,9 +47,11 @@ class MetricLearner(
     """The base of every learner: a scikit-learn classifier and transformer around a `Metric`.
 
     Rows may be NumPy or JAX arrays, data frames, or sparse matrices, which are made dense. Once
-    fitted, a learner gives a JAX array for a JAX array or a tracer, so its methods pass through
-    `jit`, `vmap` and `grad`. A setting that is left at "auto" is chosen from the training data,
-    and stored with a trailing underscore, such as `shrinkage_`.
+    fitted, a learner gives a JAX array for a JAX array or a tracer, so `transform`, `embed`,
+    `pairwise_distances` and `decision_function` pass through `jit`, `vmap` and `grad`.
+
+    A setting that is left at "auto" is chosen from the training data, and stored with a trailing
+    underscore, such as `shrinkage_`.
 
     Attributes:
         metric_: the learned `Metric`.
@@ -95,9 +96,9 @@ class MetricLearner(
             sets: each row's set, such as a track. Rows of one class and one set stay together
                 when settings are validated. Copies and near copies do so unmarked.
             sample_weight: how many times each row counts, so that a whole number equals repeating
-                it. If some lie between 0 and 1, all are scaled until the smallest of those is 1.
-                Like copies, weights play no part in validation. `ITML`, `LMNN` and `PRDC` do not
-                take them.
+                it. Fractions count in proportion, though they can change the overall scale of the
+                distances. Like copies, weights play no part in validation, and the control chart
+                and sampled negatives take each row once. `ITML`, `LMNN` and `PRDC` take none.
 
         Example:
             >>> import kljax
@@ -112,7 +113,9 @@ class MetricLearner(
             raise InputError("The labels look continuous: every class has a single sample.")
         check_learnable(samples.counts, self._traits.singletons_suffice)
         metric, embeddings = self._learn(samples)
-        return self._keep(metric, Gallery(ids, samples.totals, read_only(embeddings)))
+        return self._keep(
+            metric, Gallery(ids, samples.totals * samples.unit, read_only(embeddings))
+        )
 
     def embed(self, X: ArrayLike) -> Array:
         """Rows in the form that `distances_to` compares. Every learner has one.
@@ -227,8 +230,8 @@ class MetricLearner(
             >>> kljax.Euclidean().fit([[0.0], [4.0]], ["a", "b"]).predict([[3.0]]).tolist()
             ['b']
         """
-        queries, classes = self.embed(X), known_classes(self.gallery_)
-        return classes.ids[self.metric_.nearest(queries, classes.embeddings)[1][:, 0]]
+        check_is_fitted(self)
+        return nearest_ids(self.metric_, self.gallery_, self._rows(X, reset=False))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Minus the distance from each row to each class, so that the largest is `predict`'s.

@@ -61,11 +61,12 @@ class BalancedKISSME(MomentLearner):
     eps: NonNegative | None = None
     pca: Pca = None
     random_state: Seed | None = 0
+    pooling = "pairs"
     _best_gamma = 1.0
 
     @property
     def _traits(self) -> Traits:
-        traits = Traits(SquaredEuclidean if self.psd else Signed, pooling="pairs")
+        traits = Traits(SquaredEuclidean if self.psd else Signed)
         if self.negatives == "all":
             return traits
         return traits._replace(dissimilar=self._sampled, needs_rows="sampled pairs need every row")

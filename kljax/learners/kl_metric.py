@@ -7,11 +7,9 @@ from typing import Literal
 import numpy as np
 
 from kljax import core
+from kljax.core.host.chen import embedded_for_pulls, problem_of, stable_step
 from kljax.core.host.control_chart import out_of_control
-from kljax.core.linalg import whitener
 from kljax.core.moments import ClassMoments
-from kljax.core.spectral import positive_root
-from kljax.errors import InputError
 from kljax.learners import settings
 from kljax.learners.base import Fit, Traits
 from kljax.learners.iterative import record_run
@@ -84,7 +82,7 @@ class KLMetric(MomentLearner):
         return traits if is_direct else traits._replace(matrices=MATRICES_HELD_BY_DESCENT)
 
     def solve(self, moments: ClassMoments) -> Metric:
-        basis, between, m0 = self._problem(moments)
+        basis, between, m0 = problem_of(moments, self.whiten)
         automatic = np.trace(between) / (2 * self._pull * np.trace(m0)) or 1
         self.gamma_ = float(automatic if is_auto(self.gamma) else self.gamma)
         factor = np.linalg.cholesky(self._minimise(between, m0)).T
@@ -105,27 +103,11 @@ class KLMetric(MomentLearner):
         principal = self.solver == "paper" and samples.rows.shape[1] >= len(samples.rows)
         return reduce(samples, self.pca or (1.0 if principal else None), self._traits.matrices)
 
-    def _problem(self, moments: ClassMoments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The map that whitens, and then B and M₀ in the coordinates that eq. 20 is solved in."""
-        basis = call_in_float64(whitener, moments.within)
-        if not np.isfinite(basis).all():
-            raise InputError(
-                "Σ₀ + εI cannot be inverted. Raise `shrinkage` or `eps`, or set `pca`."
-            )
-        if not self.whiten:
-            return basis, moments.between, basis.T @ basis
-        between = moments._replace(means=moments.means @ basis.T).between
-        return basis, between * len(basis) / (np.trace(between) or 1), np.eye(len(basis))
-
     def _tune(self, moments: ClassMoments, trials: Iterable[Trial]) -> None:
         precisions = []
         for fold, trained, held_out in trials if is_auto(self.gamma) and self.whiten else ():
-            basis, between, _ = self._problem(trained)
-            # With M₀ = I, the closed form has B's eigenvectors at every γ.
-            values, axes = np.linalg.eigh(between)
-            rotated = held_out @ (axes.T @ basis).T
-            weights = (positive_root(1 + pull * values, 2 * pull * self.lam) for pull in PULLS)
-            precisions.append(np.array([fold.precisions(rotated * np.sqrt(w)) for w in weights]))
+            candidates = embedded_for_pulls(trained, held_out, self.lam, PULLS)
+            precisions.append(np.array([fold.precisions(rows) for rows in candidates]))
         self._pull = choose(PULLS, precisions, PULLS.index(RULE_PULL))
 
     def _minimise(self, between: np.ndarray, m0: np.ndarray) -> np.ndarray:
@@ -133,7 +115,7 @@ class KLMetric(MomentLearner):
         if self.solver == "closed_form":
             self.n_iter_, self.status_ = 1, "converged"
             return call_in_float64(core.closed_form, *problem)
-        step = self._stable_step(between, m0) if is_auto(self.step) else float(self.step)
+        step = stable_step(self.solver, *problem) if is_auto(self.step) else float(self.step)
         tolerance = None if is_auto(self.tol) else float(self.tol)
         if self.solver == "paper":
             delta = 1e-10 * float(np.linalg.norm(m0)) if tolerance is None else tolerance
@@ -145,12 +127,3 @@ class KLMetric(MomentLearner):
         return record_run(
             self, run, "Lower `step`; for eq. 23, Theorem 3 asks that step × gamma ≤ 1"
         )
-
-    def _stable_step(self, between: np.ndarray, m0: np.ndarray) -> float:
-        """Half the reciprocal of a bound on the curvature between M₀ and the minimiser."""
-        if self.solver not in ("paper", "sgd"):
-            return 1e-2
-        if self.solver == "paper":
-            return 0.5 / (self.gamma_ + self.lam / np.linalg.eigvalsh(m0)[0] ** 2)
-        top = np.linalg.eigvalsh(m0 + between / (2 * self.gamma_))[-1]
-        return 0.125 / (self.gamma_ * positive_root(top, self.lam / self.gamma_) ** 2 + self.lam)

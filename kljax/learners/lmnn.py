@@ -28,7 +28,7 @@ class LMNN(UnweightedLearner):
         shrinkage: a ridge on the pull, as a share of the targets' mean variance, against
             overfitting. "auto" is 0, which is LMNN as published, from ten degrees of freedom for
             each dimension, and rises to 1 as they get scarce.
-        tol: stop when a step gains less than this share of the loss.
+        tol: stop when steps, and probes along the kinks, gain less than this share of the loss.
         max_iter: the most steps of L-BFGS.
         pca: first keep this many principal components, or this share of the energy.
 

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from kljax.core.linalg import whitener
 from kljax.core.moments import ClassMoments
-from kljax.learners.base import Traits
 from kljax.learners.moment_learner import MomentLearner
 from kljax.learners.settings import Auto, NonNegative, Pca
 from kljax.model.metric import Metric
@@ -37,8 +36,8 @@ class Mahalanobis(MomentLearner):
     pca: Pca = None
 
     @property
-    def _traits(self) -> Traits:
-        return Traits(pooling=self.covariance)
+    def pooling(self) -> str:
+        return self.covariance
 
     def solve(self, moments: ClassMoments) -> Metric:
         return Metric.from_components(whitener(moments.within))

@@ -43,6 +43,8 @@ class MomentLearner(MetricLearner):
             capped at the data's rank.
 
     Attributes:
+        pooling: which moments `solve` gets; a subclass may set it. "classes" and "samples" are as
+            for `core.class_moments`. "pairs" gives `core.pair_moments`, which has `dissimilar`.
         shrinkage_: the ridge that was used, as a share.
         eps_: the same as an absolute amount.
 
@@ -59,6 +61,7 @@ class MomentLearner(MetricLearner):
     shrinkage: NonNegative | Auto = "auto"
     eps: NonNegative | None = None
     pca: Pca = None
+    pooling: Any = "classes"
     _summary: Summary | None = None
 
     def __init__(
@@ -107,8 +110,8 @@ class MomentLearner(MetricLearner):
     def _moments(self, samples: Samples, all_pairs: bool = True) -> ClassMoments:
         traits: Any = self._traits
         rows = (samples.rows, samples.classes, len(samples.counts), samples.weights)
-        if traits.pooling != "pairs":
-            return core.class_moments(*rows, traits.pooling)
+        if self.pooling != "pairs":
+            return core.class_moments(*rows, self.pooling)
         if all_pairs and traits.dissimilar is None:
             return core.pair_moments(*rows, samples.cameras)
         moments = similar_pair_moments(*rows, samples.cameras)
@@ -135,7 +138,9 @@ class MomentLearner(MetricLearner):
 
     def _solved(self, space: Space, moments: ClassMoments, trials: Iterable[Trial] = ()) -> Fit:
         self._tune(moments, trials)
-        answer = call_in_float64(self.solve, moments)
+        # The classes' counts and means are needed afterwards, and `solve` may work in place.
+        given = moments._replace(counts=moments.counts.copy(), means=moments.means.copy())
+        answer = call_in_float64(self.solve, given)
         size = len(moments.within)
         if not isinstance(metric := answer, Metric) and np.shape(answer) == (size, size):
             metric = Metric.from_matrix(answer)
@@ -225,7 +230,7 @@ class MomentLearner(MetricLearner):
         count += self._summary.classes.counts.sum() if self._summary else 0
         by_camera = None
         # The spread of all the rows gives the principal axes, and the span while rows are few.
-        if traits.pooling == "pairs" or self.pca is not None or count <= width:
+        if self.pooling == "pairs" or self.pca is not None or count <= width:
             names = 0 * samples.classes if cameras is None else as_labels(cameras, "cameras")
             by_camera = camera_groups(samples.rows, names)
         classes, dtype = (
@@ -250,7 +255,7 @@ class MomentLearner(MetricLearner):
             >>> model.add_summaries(parts).predict([[6.0]]).tolist()
             ['b']
         """
-        pooling = self._traits.pooling
+        pooling = self.pooling
         total, *others = [self._summary, *summaries] if self._summary else summaries
         for other in others:
             total = total.merged(other, classes_may_split=pooling == "samples")

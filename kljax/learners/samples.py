@@ -25,6 +25,7 @@ class Samples:
     sets: np.ndarray | None = None
     weights: np.ndarray | None = None  # How many times each row counts: 1 or more.
     numbers: np.ndarray | None = None  # The rows' places in the caller's data.
+    unit: float = 1.0  # What a weight of 1 was to the caller, whose weights may be fractions.
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -60,9 +61,9 @@ class Samples:
         return self if rows is self.rows else replace(self, rows=rows)
 
     def subset(self, chosen: np.ndarray) -> "Samples":
-        others = (self.cameras, self.sets, self.weights, self.numbers)
-        kept = (None if values is None else values[chosen] for values in others)
-        return Samples(self.rows[chosen], encode(self.classes[chosen]), *kept)
+        arrays = {name: getattr(self, name) for name in ("cameras", "sets", "weights", "numbers")}
+        kept = {name: values[chosen] for name, values in arrays.items() if values is not None}
+        return replace(self, rows=self.rows[chosen], classes=encode(self.classes[chosen]), **kept)
 
     def without_copies(self) -> "Samples":
         """One row for each group of near copies, which would make any setting look well founded.
@@ -98,7 +99,8 @@ def labelled(
             raise InputError(f"`sample_weight` must be {len(rows)} numbers of 0 or more.")
         if not (kept := weights > 1e-12 * weights.max()).any():
             raise InputError("The sample weights are all zero.")
-        samples = replace(samples, weights=weights / min(weights[kept].min(), 1))
+        unit = min(weights[kept].min(), 1)  # A covariance divides by a count less one.
+        samples = replace(samples, weights=weights / unit, unit=unit)
         samples, labels = (samples if kept.all() else samples.subset(kept)), labels[kept]
     return samples, labels[first_rows(samples.classes)]
 

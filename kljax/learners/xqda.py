@@ -39,8 +39,9 @@ class XQDA(MomentLearner):
     shrinkage: NonNegative | Auto = "auto"
     eps: NonNegative | None = None
     pca: Pca = None
+    pooling = "pairs"
     # Its ridge also decides which directions are dropped, so it wants more.
-    _traits = Traits(pooling="pairs", matrices=12, ridge_floor=1.0)
+    _traits = Traits(matrices=12, ridge_floor=1.0)
 
     def solve(self, moments: ClassMoments) -> Metric:
         dtype = np.float32 if len(moments.within) > FLOAT32_ABOVE else np.float64

@@ -40,7 +40,9 @@ class AbsoluteDifferences(NamedTuple):
             import jax
 
             from_one = jax.vmap(core.prdc_distance, (None, 0, None))
-            return jax.lax.map(lambda query: from_one(query, gallery, self.directions), queries)
+            # A gradient would otherwise keep the differences of every pair.
+            row = jax.checkpoint(lambda query: from_one(query, gallery, self.directions))
+            return jax.lax.map(row, queries)
 
         def on_threads(queries: np.ndarray) -> np.ndarray:
             distances = np.empty((len(queries), len(gallery)), self.directions.dtype)

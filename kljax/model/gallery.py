@@ -6,6 +6,7 @@ import numpy as np
 
 from kljax.errors import InputError
 from kljax.labels import joined
+from kljax.model.metric import Metric
 from kljax.runtime.namespaces import Array, read_only
 
 
@@ -30,7 +31,7 @@ class Gallery(NamedTuple):
     embeddings: Array
 
     def merged(self, other: "Gallery") -> "Gallery":
-        """The entries of both galleries, sorted by id.
+        """The entries of both galleries, sorted by id. An id that is in both has two entries.
 
         Args:
             other: a gallery that was embedded by the same metric.
@@ -48,5 +49,10 @@ class Gallery(NamedTuple):
 
 def known_classes(gallery: Gallery | None) -> Gallery:
     if gallery is None:
-        raise InputError("This model was not fitted on labelled rows, so it knows no classes.")
+        raise InputError("This model knows no classes. Give it some with `kljax.enrol`.")
     return gallery
+
+
+def nearest_ids(metric: Metric, gallery: Gallery | None, rows: Array) -> np.ndarray:
+    queries, classes = metric.embed(rows), known_classes(gallery)
+    return classes.ids[metric.nearest(queries, classes.embeddings)[1][:, 0]]

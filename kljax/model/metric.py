@@ -12,14 +12,14 @@ from kljax.errors import InputError
 from kljax.model.distances import EUCLIDEAN, AbsoluteDifferences, Distance, Signed, SquaredEuclidean
 from kljax.model.stages import Centre, GaussianKernel, Normalise, Project, Stage, through
 from kljax.retrieval.scoring import distance_blocks
-from kljax.retrieval.search import search, smallest
+from kljax.retrieval.search import check_search, search, smallest
 from kljax.runtime.arrays import as_array
 from kljax.runtime.blocks import BLOCK_NUMBERS, slices, stacked
 from kljax.runtime.devices import RowFunction, place_of, sent
 from kljax.runtime.groups import group_means
 from kljax.runtime.memory import require_memory
 from kljax.runtime.namespaces import Array, holds_jax, is_traced, namespace, nodes, on_host
-from kljax.runtime.products import squared_norms
+from kljax.runtime.products import squared_norms, working_dtype
 from kljax.runtime.stored import rows_at_once
 
 
@@ -49,9 +49,12 @@ class Metric(NamedTuple):
     def from_matrix(cls, M: Array) -> "Metric":
         """The metric whose distance is (x − z)ᵀ M (x − z). It is differentiable in M.
 
-        If M is positive semidefinite, that is the Euclidean distance between embeddings. While M
-        is traced, its rank is unknown, and that holds only if M is positive definite. The
-        distances and their derivatives are right for any M.
+        If M is positive semidefinite, that is the Euclidean distance between embeddings.
+
+        A traced M's rank and signs are unknown, so its metric is never `is_euclidean`. Its
+        distances and their derivatives are right for any M. Its embeddings are those of a
+        definite matrix: M itself if it is one, M plus a tiny ridge if it is singular, and M plus a
+        large one if it is indefinite. To train a low-rank embedding, use `from_components`.
 
         Args:
             M: a square matrix. Only its symmetric part counts.
@@ -66,8 +69,9 @@ class Metric(NamedTuple):
         if M.ndim != 2 or M.shape[0] != M.shape[1]:
             raise InputError(f"M must be a square matrix, not of shape {M.shape}.")
         if is_traced(M):
-            components, *parts = factors.in_fixed_shapes(M)
-            return cls((Project(components),), Signed(*parts))
+            components, taken = factors.in_fixed_shapes(M)
+            added = namespace(M).eye(len(M), dtype=taken.dtype)
+            return cls((Project(components),), Signed(added, taken))
         if not np.isfinite(matrix := on_host(M)).all():
             raise InputError("The matrix M is not finite: it holds NaN or infinity.")
         metric = cls.from_components(*factors.with_signs(matrix))
@@ -121,7 +125,9 @@ class Metric(NamedTuple):
         """
         X = as_array(X)
         if not X.size or not X.ndim or self.width not in (None, X.shape[-1]):
-            raise InputError(f"The metric takes rows of {self.width} features, not {X.shape}.")
+            raise InputError(
+                f"The metric takes one or more rows of {self.width} features, not {X.shape}."
+            )
         apply, rows = RowFunction(_embedding, self.stages), _as_table(X)
         blocks = slices(len(rows), rows_at_once(self.stages, X.shape[-1]))
         if len(blocks) == 1 or holds_jax(self.stages, X):
@@ -142,15 +148,13 @@ class Metric(NamedTuple):
             [[0.0, 4.0], [4.0, 0.0]]
         """
         queries = self.embed(A)
-        gallery = queries if B is None else self.embed(B)
-        distances = self.distances_to(_as_table(gallery))(_as_table(queries))
-        return distances.reshape(queries.shape[:-1] + gallery.shape[:-1])
+        return self.distances_to(queries if B is None else self.embed(B))(queries)
 
     def distances_to(self, gallery: Array) -> Callable[[Array], Array]:
         """Prepare an embedded gallery once, for many blocks of queries.
 
         Args:
-            gallery: embeddings, from `embed`.
+            gallery: embeddings from `embed`, or a `Gallery`.
 
         Returns:
             A function from embedded queries to their distances, of shape (queries, gallery).
@@ -161,6 +165,8 @@ class Metric(NamedTuple):
             >>> metric.distances_to(metric.embed([[0.0]]))(metric.embed([[1.0]])).tolist()
             [[4.0]]
         """
+        gallery = as_array(getattr(gallery, "embeddings", gallery))
+        entries, gallery = gallery.shape[:-1], _as_table(gallery)
         measure = RowFunction(_comparison, (self.distance, gallery))
 
         def distances_from(queries: Array) -> Array:
@@ -172,7 +178,7 @@ class Metric(NamedTuple):
                     f"A matrix of {len(queries)} by {len(gallery)} distances",
                     "Pass fewer rows at a time",
                 )
-            return measure(queries)
+            return measure(_as_table(queries)).reshape(queries.shape[:-1] + entries)
 
         return distances_from
 
@@ -181,7 +187,7 @@ class Metric(NamedTuple):
 
         Args:
             queries: embeddings, from `embed`.
-            gallery: the embeddings to search, such as a `Gallery`'s.
+            gallery: the embeddings to search, or a `Gallery`.
             k: how many to find.
 
         Returns:
@@ -193,6 +199,7 @@ class Metric(NamedTuple):
             >>> metric.nearest(metric.embed([[0.0]]), metric.embed([[3.0], [1.0]]))
             (array([[4.]]), array([[1]]))
         """
+        check_search(queries, gallery := getattr(gallery, "embeddings", gallery), k)
         if self.is_euclidean:
             return search(queries, gallery, k)
         blocks = distance_blocks(self.distances_to(gallery), queries, len(gallery))
@@ -216,11 +223,12 @@ class Metric(NamedTuple):
             >>> metric.pool(metric.embed([[1.0], [2.0], [5.0]]), np.array([0, 0, 1])).tolist()
             [[3.0], [10.0]]
         """
-        means = group_means(embedded, sets, num_sets)[1].astype(embedded.dtype)
+        sets, dtype = as_array(sets), working_dtype(embedded)
+        means = group_means(embedded, sets, num_sets)[1].astype(dtype)
         if not self._has(Normalise):
             return means
         lengths = group_means(squared_norms(embedded)[:, None] ** 0.5, sets, num_sets)[1]
-        return Normalise(1.0, 1.0)(means) * lengths.astype(embedded.dtype)
+        return Normalise(1.0, 1.0)(means) * lengths.astype(dtype)
 
     def matrix(self) -> Array:
         """M, for a metric that `is_quadratic`.
@@ -253,4 +261,4 @@ def _comparison(constants: tuple[Distance, Array]) -> Callable[[Array], Array]:
 
 
 def _as_table(rows: Array) -> Array:
-    return rows.reshape(-1, rows.shape[-1])
+    return rows if rows.ndim == 2 else rows.reshape(-1, rows.shape[-1])

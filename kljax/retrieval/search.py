@@ -12,7 +12,7 @@ from kljax.retrieval.shortlist import Shortlist, in_order
 from kljax.runtime.arrays import suits
 from kljax.runtime.blocks import THREADS, consecutive_slices, in_threads, row_blocks, slices
 from kljax.runtime.devices import place_of, sent, worth_sending
-from kljax.runtime.namespaces import Array, holds_jax, on_host
+from kljax.runtime.namespaces import Array, holds_jax, is_traced, on_host
 from kljax.runtime.products import products_on_threads, working_dtype
 
 SPARE = 4  # Candidates beyond k, so that rounding in the product rarely leaves the k-th in doubt.
@@ -40,7 +40,9 @@ def search(queries: ArrayLike, gallery: ArrayLike, k: int) -> tuple[np.ndarray, 
         (array([[1., 4.]]), array([[1, 2]]))
     """
     a, b = as_vectors(queries, gallery, keep_jax=True)
-    check_count("k", k)
+    check_search(a, b, k)
+    if not len(a):
+        return _search_on_host(on_host(a), on_host(b), k)
     if holds_jax(b):
         return _search_on_device(a, b, k)
     if not worth_sending(a.size * len(b)):
@@ -90,6 +92,15 @@ def _search_on_host(a: np.ndarray, b: np.ndarray, k: int) -> tuple[np.ndarray, n
                 a[doubtful], b, k, np.dtype(float), dtype
             )
     return distances, indices
+
+
+def check_search(queries: Array, gallery: Array, k: int) -> None:
+    check_count("k", k)
+    if is_traced(queries, gallery):
+        raise InputError(
+            "`predict`, `nearest` and `search` give NumPy arrays, so they cannot be traced. Under "
+            "`jit`, use `decision_function` or `pairwise_distances`, and then `jax.lax.top_k`."
+        )
 
 
 def check_count(name: str, value: int) -> None:

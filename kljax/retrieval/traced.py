@@ -84,4 +84,4 @@ def _by_subtraction(queries: Array, gallery: Array) -> Array:
     def from_one(query: Array) -> Array:
         return jnp.square(gallery - query[None]).sum(axis=1)
 
-    return lax.map(from_one, queries, batch_size=max(DISTANCES_AT_ONCE // gallery.size, 1))
+    return lax.map(from_one, queries, batch_size=max(DISTANCES_AT_ONCE // (gallery.size or 1), 1))

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from kljax.runtime.blocks import bucket, padded
-from kljax.runtime.namespaces import Array, Tree, holds_jax, is_traced, nodes
+from kljax.runtime.namespaces import Array, Tree, holds_jax, is_locked, is_traced, nodes
 
 # Multiplications. Less work than this is done on the host before a device has compiled it.
 WORTH_SENDING = 2**32
 
-# For each read-only NumPy array, by its id: its copy at each place.
+# For each locked NumPy array, by its id: its copy at each place.
 _copies: dict[int, dict[Any, Array]] = {}
 
 
@@ -74,13 +74,13 @@ def place_of(*trees: Any) -> Any:
 
 
 def sent(tree: Tree, place: Any) -> Tree:
-    """The tree with its NumPy arrays at `place`. A read-only one is sent once in its life."""
+    """The tree with its NumPy arrays at `place`. A fitted model's are sent once in their life."""
     import jax
 
     def send(leaf: Any) -> Array:
         if isinstance(leaf, jax.Array):
             return leaf
-        if not isinstance(leaf, np.ndarray) or leaf.flags.writeable or _may_change(leaf):
+        if not is_locked(leaf):
             return jax.device_put(leaf, place)
         if id(leaf) not in _copies:
             _copies[id(leaf)] = {}
@@ -88,11 +88,11 @@ def sent(tree: Tree, place: Any) -> Tree:
         copies = _copies[id(leaf)]
         if (key := _key(place)) not in copies:
             # JAX may keep a reference to what it is given, and then `leaf` would never be freed.
-            with jax.ensure_compile_time_eval():
-                copies[key] = jax.device_put(np.array(leaf), place)
+            copies[key] = jax.device_put(np.array(leaf), place)
         return copies[key]
 
-    return jax.tree.map(send, tree)
+    with jax.ensure_compile_time_eval():  # A copy may be kept, so it must not be a caller's tracer.
+        return jax.tree.map(send, tree)
 
 
 def across_devices(rows: np.ndarray) -> Array:
@@ -112,14 +112,6 @@ def call_in_float64(function: Callable[..., Any], *args: Any, **kwargs: Any) -> 
 
     with jax.enable_x64():
         return jax.device_get(function(*args, **kwargs))
-
-
-def _may_change(array: np.ndarray) -> bool:
-    """A locked view or mapped file still changes with what lies under it."""
-    return array.base is not None and (
-        isinstance(array, np.memmap)
-        or (isinstance(array.base, np.ndarray) and array.base.flags.writeable)
-    )
 
 
 def _key(place: Any) -> tuple[Any, bool]:

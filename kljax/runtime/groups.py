@@ -6,15 +6,19 @@ import numpy as np
 
 from kljax.runtime import blocks
 from kljax.runtime.blocks import row_blocks
-from kljax.runtime.namespaces import Array, holds_jax, namespace
+from kljax.runtime.namespaces import Array, holds_jax, namespace, on_host
 from kljax.runtime.products import product, scatter, working_dtype
 
 
-def renumbered(labels: Array) -> tuple[Array, int]:
-    """Each label's place among the distinct ones, and a bound on how many those are."""
-    size = {"size": len(labels)} if holds_jax(labels) else {}
-    distinct, codes = namespace(labels).unique(labels, return_inverse=True, **size)
-    return codes, len(distinct)
+def renumbered(*labels: Array) -> tuple[Array, int]:
+    """A code for each distinct combination of some codes, and a bound on how many there are."""
+    if (xp := namespace(labels)) is np:
+        joint = np.ravel_multi_index(labels, [int(codes.max()) + 1 for codes in labels])
+        distinct, codes = np.unique(joint, return_inverse=True)
+    else:
+        table = xp.stack([codes.astype(int) for codes in labels], axis=1)
+        distinct, codes = xp.unique(table, axis=0, return_inverse=True, size=len(table))
+    return codes.ravel(), len(distinct)
 
 
 def mean_row(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -35,7 +39,7 @@ def group_means(
     NumPy sums in float64. An empty group has zeros.
     """
     xp = namespace(rows, groups, weights)
-    count = int(groups.max()) + 1 if count is None else count
+    count = int(on_host(groups).max()) + 1 if count is None else count
     if xp is np:
         totals = np.bincount(groups, weights, count)
         sums = _sums_in_blocks(rows, groups, count, weights, through)

@@ -4,11 +4,14 @@ import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 Array: TypeAlias = Any  # A NumPy array, a JAX array or a tracer.
 Tree = TypeVar("Tree")
+
+_locked: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
 
 
 def nodes(tree: Any) -> Iterator[Any]:
@@ -42,8 +45,14 @@ def on_host(tree: Any) -> Any:
 
 
 def read_only(tree: Tree) -> Tree:
-    """Lock the tree's NumPy arrays, so that a copy on a device can never be out of date."""
+    """Lock NumPy arrays that are kljax's own, so that a copy on a device is never out of date."""
     for node in nodes(tree):
         while isinstance(node, np.ndarray):
-            node.flags.writeable, node = False, node.base
+            node.flags.writeable, _locked[id(node)] = False, node
+            node = node.base
     return tree
+
+
+def is_locked(array: Any) -> bool:
+    """Whether `read_only` locked it. A caller's read-only array can still change, as a file can."""
+    return id(array) in _locked and not array.flags.writeable

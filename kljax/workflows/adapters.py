@@ -1,5 +1,6 @@
 """Learners that stand in for code that is not kljax's."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
@@ -85,7 +86,14 @@ def split_pipeline(estimator: Any) -> tuple[Any, MetricLearner | None]:
 
 def as_learner(estimator: Any) -> MetricLearner:
     """An unfitted copy of a learner, a transformer or a pipeline, as a learner."""
+    if isinstance(estimator, Metric):
+        raise InputError("A `Metric` is already fitted. Score it with `evaluate_model`.")
     if isinstance(estimator, MetricLearner):
+        if inspect.getfullargspec(type(estimator)).varkw:
+            raise InputError(
+                f"{type(estimator).__name__} takes **keywords, which scikit-learn loses when it "
+                "copies a learner. Name each setting in its `__init__`."
+            )
         return clone(estimator)
     if isinstance(estimator, type):
         raise InputError(f"A method is an instance, so write {estimator.__name__}().")
@@ -93,6 +101,6 @@ def as_learner(estimator: Any) -> MetricLearner:
     if not (embeds and hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         raise InputError(
             f"A {type(estimator).__name__} gives no distance. A method must be a kljax learner, "
-            "or a scikit-learn transformer or pipeline with `fit` and `transform`."
+            "a scikit-learn transformer, or a pipeline whose last step is one of those."
         )
     return TransformerLearner(clone(estimator))

@@ -11,6 +11,7 @@ from kljax.data.dataset import Dataset
 from kljax.data.loading import Data, Roles, load_data, load_digits
 from kljax.data.protocols import Split, Splitter, default_protocol, read_splits, write_splits
 from kljax.features import Extractor
+from kljax.model.metric import Metric
 from kljax.retrieval.scoring import APRule, check_ap_rule
 from kljax.runtime.files import PathLike, check_writable
 from kljax.runtime.progress import progress_bar
@@ -78,7 +79,7 @@ def benchmark(
         ['euclidean:pca=5', 'PCA(n_components=5)']
     """
     check_ap_rule(ap_rule)
-    is_one = isinstance(methods, str) or hasattr(methods, "fit")
+    is_one = isinstance(methods, str | Metric) or hasattr(methods, "fit")
     methods = [methods] if is_one else list(methods)
     for method, learner in zip(methods, map(make_learner, methods), strict=True):
         if rerank:

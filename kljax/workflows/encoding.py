@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kljax.errors import InputError
+from kljax.runtime.arrays import as_numbers
 from kljax.runtime.namespaces import holds_jax
 
 Tensors = dict[str, np.ndarray]
@@ -17,7 +18,8 @@ def encode_tree(value: Any, name: str, tensors: Tensors, kinds: Iterable[type]) 
     def inner(item: Any, key: Any) -> Any:
         return encode_tree(item, f"{name}.{key}".lstrip("."), tensors, kinds)
 
-    value = np.asarray(value) if not isinstance(value, tuple) and holds_jax(value) else value
+    is_array = isinstance(value, np.ndarray) or (holds_jax(value) and not isinstance(value, tuple))
+    value = as_numbers(value) if is_array else value
     if type(value) in kinds:
         return {"@type": type(value).__name__, **encode_tree(value._asdict(), name, tensors, kinds)}
     if isinstance(value, dict) and all(str(key).isidentifier() for key in value):

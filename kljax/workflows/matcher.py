@@ -13,12 +13,12 @@ from kljax.data.dataset import Dataset
 from kljax.data.loading import in_column_order
 from kljax.errors import InputError
 from kljax.features import Extractor
-from kljax.model.gallery import Gallery, known_classes
+from kljax.model.gallery import Gallery, known_classes, nearest_ids
 from kljax.model.metric import Metric
 from kljax.model.stages import Scale
 from kljax.retrieval.verification import Calibration
 from kljax.runtime.arrays import as_array, checked_features
-from kljax.runtime.namespaces import Array, holds_jax
+from kljax.runtime.namespaces import Array, holds_jax, read_only
 from kljax.runtime.progress import progress_bar
 from kljax.workflows.extraction import vectors_of
 from kljax.workflows.record import Record
@@ -147,8 +147,7 @@ class Matcher:
             >>> matcher.predict([[3.0]]).tolist()
             ['b']
         """
-        queries = self.metric.embed(features_for(self, X))
-        return self.gallery.ids[self.metric.nearest(queries, self.gallery.embeddings)[1][:, 0]]
+        return nearest_ids(self.metric, self.model.gallery, features_for(self, X))
 
 
 def fitted_matcher(learner: "MetricLearner", data: Dataset, extractor: Extractor | None) -> Matcher:
@@ -163,7 +162,7 @@ def fitted_matcher(learner: "MetricLearner", data: Dataset, extractor: Extractor
     with progress_bar(f"Fitting {type(learner).__name__}"):
         sets = {} if data.sets is None else {"sets": data.set_codes()}
         learner.fit(vectors, data.labels, data.cameras, **sets)
-    return Matcher(Record.of(learner), extractor, scales, data.columns)
+    return Matcher(Record.of(learner), extractor, read_only(scales), data.columns)
 
 
 def features_for(matcher: Matcher, vectors: Any) -> Array:

@@ -107,7 +107,7 @@ def enrol(
     """Add classes to a model without changing its metric, as `kljax enrol` does.
 
     Args:
-        model: a model file, a `Matcher` or a fitted learner.
+        model: a model file, a `Matcher`, a fitted learner or a `Metric`.
         data: labelled data, or a list of paths.
         output: where to save the result. It may be the model's own file. Enrolments into one file
             then take turns.
@@ -225,12 +225,15 @@ def _with_classes(matcher: Matcher, data: Dataset) -> Matcher:
     labels, groups, counts = np.unique(data.labels, return_inverse=True, return_counts=True)
     if matcher.calibration is not None:
         check_class_names(labels)
-    classes = joined(matcher.gallery.ids, labels)
+    known = matcher.model.gallery
+    classes = labels if known is None else joined(known.ids, labels)
     codes = encode(as_text(classes.astype(str)))
     repeated = np.isin(codes, codes[-len(labels) :]) & (np.bincount(codes)[codes] > 1)
     if repeated.any():
         raise InputError(f"The model already has a class {str(classes[repeated.argmax()])!r}.")
     means = matcher.metric.pool(embed(matcher, replace(data, sets=None)).rows, groups)
-    model = replace(matcher.model, gallery=matcher.gallery.merged(Gallery(labels, counts, means)))
-    enrolled = np.append(matcher.is_enrolled, np.ones(len(labels), bool))[np.argsort(classes)]
-    return replace(matcher, model=model, enrolled=enrolled)
+    gallery, enrolled = Gallery(labels, counts, means), np.ones(len(labels), bool)
+    if known is not None:
+        gallery = known.merged(gallery)
+        enrolled = np.append(matcher.is_enrolled, enrolled)[np.argsort(classes)]
+    return replace(matcher, model=replace(matcher.model, gallery=gallery), enrolled=enrolled)

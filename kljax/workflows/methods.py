@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import kljax
 from kljax.errors import InputError
+from kljax.learners.settings import check_settings, is_optimizer
 
 if TYPE_CHECKING:
     from kljax.learners.base import MetricLearner
@@ -40,7 +41,6 @@ def make_learner(method: Method) -> "MetricLearner":
     >>> make_learner("balanced-kissme:gamma=1.2,psd=false")
     BalancedKISSME(gamma=1.2, psd=False)
     """
-    from kljax.learners.settings import check_settings
     from kljax.workflows.adapters import as_learner
 
     learner = as_learner(_from_text(method) if isinstance(method, str) else method)
@@ -59,7 +59,11 @@ def method_label(method: Method) -> str:
         return method
     kind = type(method).__name__
     if kind not in METHODS.values() or type(method) is not getattr(kljax, kind):
-        return " ".join(repr(method).split()).removesuffix("()")
+        from sklearn.base import BaseEstimator
+
+        is_cut_short = type(method).__repr__ is BaseEstimator.__repr__
+        text = method.__repr__(N_CHAR_MAX=sys.maxsize) if is_cut_short else repr(method)
+        return " ".join(text.split()).removesuffix("()")
     defaults = inspect.signature(type(method)).parameters
     texts = {key: _text(value) for key, value in method.get_params().items()}
     changed = [
@@ -121,7 +125,7 @@ def _value(text: str) -> Any:
 
 def _text(value: Any) -> str:
     """A setting as `_value` reads it."""
-    if hasattr(value, "update") and hasattr(value, "init"):
+    if is_optimizer(value):
         return "optax"
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 from kljax.errors import InputError
 from kljax.features import Extractor
 from kljax.features.extractor import FeatureFunction
+from kljax.learners.settings import is_optimizer
 from kljax.model.distances import Distance
 from kljax.model.gallery import Gallery
 from kljax.model.metric import Metric
@@ -122,7 +123,6 @@ def _read(path: PathLike, features: FeatureFunction | None) -> Record | Matcher:
                     f"{FORMAT_VERSION}. Upgrade kljax."
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        read_only(tuple(tensors.values()))
         if version == 1:
             return _rebuilt(migrated(description, tensors), features)
         if description.pop("checksum") != _checksum(description, tensors):
@@ -139,6 +139,7 @@ def _read(path: PathLike, features: FeatureFunction | None) -> Record | Matcher:
 def _rebuilt(parts: dict[str, Any], features: FeatureFunction | None) -> Record | Matcher:
     names = ("metric", "gallery", "learner", "settings", "fitted")
     record, saved = Record(*(parts[name] for name in names)), parts.get("matcher", {})
+    read_only((record.metric, record.gallery and record.gallery.embeddings, saved.get("scales")))
     extractor, calibration = saved.get("extractor"), saved.get("calibration")
     if features is not None and extractor is None:
         raise InputError("This model was fitted on feature vectors, so `features` does not apply.")
@@ -163,7 +164,7 @@ def _checksum(description: dict[str, Any], tensors: Tensors) -> int:
 
 def _storable(value: Any) -> Any:
     """A setting or an attribute that is code, or any other object, is stored as a description."""
-    if hasattr(value, "update") and hasattr(value, "init"):
+    if is_optimizer(value):
         return f"optax optimizer ({value.update.__qualname__})"
     try:
         encode_tree(value, "", {}, KINDS)

@@ -8,6 +8,7 @@ import kljax
 from kljax.errors import InputError
 from kljax.model.gallery import Gallery
 from kljax.model.metric import Metric
+from kljax.runtime.namespaces import on_host
 from kljax.workflows.methods import METHODS, method_name
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Record:
     @classmethod
     def of(cls, model: "MetricLearner | Metric") -> "Record":
         if isinstance(model, Metric):
-            return cls(model)
+            return cls(on_host(model))
         name = type(model).__name__
         if not isinstance(model, kljax.MetricLearner):
             raise InputError(f"A model must be a kljax learner or a `Metric`, not a {name}.")

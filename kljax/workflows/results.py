@@ -12,7 +12,7 @@ from kljax.retrieval.verification import ROC, verification_roc
 from kljax.runtime.files import PathLike, write_text
 from kljax.workflows.embedding import Embedded
 from kljax.workflows.matcher import Matcher
-from kljax.workflows.ranking import Ranking, rank
+from kljax.workflows.ranking import Ranking, check_rerankable, rank
 
 
 def interval(values: np.ndarray) -> tuple[float, float]:
@@ -44,6 +44,8 @@ class MethodResult:
         ap_rule: APRule,
         examples: bool,
     ) -> None:
+        if self.reranked:  # Only a fit shows whether a user's M is indefinite.
+            check_rerankable(matcher.metric.is_euclidean, self.method)
         self.rankings.append(
             rank(matcher.metric, queries, gallery, self.reranked, ap_rule, examples)
         )

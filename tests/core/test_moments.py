@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from kljax import core
+from kljax import InputError, core
 from tests.references import metrics
 from tests.support import identities, quick_jit
 
@@ -41,3 +41,19 @@ def test_moments_equal_plain_sums(traced, weighted):
     for one, wanted in zip(found, expected, strict=True):
         assert isinstance(one, jax.Array if traced else np.ndarray)
         assert_allclose(one, wanted, atol=1e-10)
+
+
+def test_narrow_integer_labels_do_not_overflow():
+    rows, codes, cameras = identities(200, 3, 2)
+    expected = core.pair_moments(rows, codes, 200, None, cameras).within
+    for function in (core.pair_moments, quick_jit(core.pair_moments, static_argnums=2)):
+        found = function(rows, codes.astype(np.uint8), 200, None, cameras.astype(np.uint8))
+        assert_allclose(found.within, expected, rtol=1e-3)
+
+
+def test_codes_out_of_range_are_never_passed_over():
+    assert np.isnan(core.class_moments(jax.numpy.asarray(X), y + 1, 5).within).all()
+    with pytest.raises(InputError, match="from 0 to 4"):
+        core.class_moments(X, y + 1, 5)
+    with pytest.raises(InputError, match="pooling"):
+        core.class_moments(X, y, 5, pooling="class")

@@ -53,6 +53,40 @@ def test_solve_alone_gives_all_that_a_built_in_learner_has(settings, width):
         assert_allclose(found.decision_function(rows + 1), expected.decision_function(rows + 1))
 
 
+def test_a_method_on_pairs_may_be_indefinite_and_is_then_not_reranked():
+    class Difference(kljax.MomentLearner):
+        pooling = "pairs"
+
+        def solve(self, moments):
+            return np.linalg.inv(moments.within) - 3 * np.linalg.inv(moments.dissimilar)
+
+    expected = kljax.BalancedKISSME(3, psd=False, eps=0).fit(X, y, CAMERAS)
+    found = Difference(eps=0).fit(X, y, CAMERAS)
+    assert_allclose(found.pairwise_distances(X), expected.pairwise_distances(X), atol=1e-9)
+    with pytest.raises(InputError, match="cannot be re-ranked"):
+        kljax.benchmark(DATA, Difference(), trials=1, rerank=True)
+
+
+def test_solve_may_work_in_place():
+    class Centring(Whitening):
+        def solve(self, moments):
+            moments.means[:] = 0
+            return super().solve(moments)
+
+    assert_array_equal(Centring().fit(X, y).predict(X), Whitening().fit(X, y).predict(X))
+
+
+def test_a_subclass_whose_method_would_be_lost_is_refused():
+    class Keywords(Whitening):
+        def __init__(self, **settings):
+            super().__init__(**settings)
+
+    with pytest.raises(InputError, match="Name each setting"):
+        scores(Keywords(pca=2))
+    with pytest.raises(InputError, match="does not call `solve`"):
+        type("Ignored", (kljax.KLDiscriminant,), {"solve": Whitening.solve})().fit(X, y)
+
+
 def test_a_file_loads_without_its_class(tmp_path):
     model = Power(2).fit(X, y)
     kljax.save(model, tmp_path / "first")
@@ -173,6 +207,16 @@ def test_a_whole_weight_equals_repeating_the_row(model, width):
     assert_array_equal(found.gallery_.counts, expected.gallery_.counts)
 
 
+@pytest.mark.parametrize("shrinkage", ["auto", 0.5])
+def test_one_tiny_weight_changes_little(shrinkage):
+    model, weights = kljax.KLDiscriminant(shrinkage, "rbf", 1, 0), np.r_[1e-3, np.ones(119)]
+    plain, weighted = clone(model).fit(X, y), clone(model).fit(X, y, sample_weight=weights)
+    assert weighted.shrinkage_ == pytest.approx(plain.shrinkage_, rel=0.3)
+    assert weighted.gallery_.counts.sum() == pytest.approx(weights.sum())
+    ratio = weighted.pairwise_distances(X + 1).mean() / plain.pairwise_distances(X + 1).mean()
+    assert 0.6 < ratio < 1.6
+
+
 def test_weights_that_sum_to_one_lose_nothing():
     plain = kljax.KLMetric().fit(X, y).transform(X)
     assert_allclose(kljax.KLMetric().fit_transform(X, y, sample_weight=[1 / 120] * 120), plain)
@@ -186,4 +230,4 @@ def test_the_learners_override_only_five_points():
     own = {name for learner in LEARNERS for name in vars(learner) if not name.startswith("__")}
     from_scikit_learn = {"set_fit_request", "set_score_request", "set_partial_fit_request"}
     ignored = {"shrinkage", "eps", "pca", "_sklearn_auto_wrap_output_keys", *from_scikit_learn}
-    assert (own & shared) - ignored == {"solve", "_learn", "_tune", "_traits"}
+    assert (own & shared) - ignored == {"solve", "pooling", "_learn", "_tune", "_traits"}

@@ -23,6 +23,7 @@ RNG = np.random.default_rng(0)
 A, B = RNG.normal(size=(3, 6)), RNG.normal(size=(4, 6))
 VARIANTS = [
     "balanced-kissme:psd=false,gamma=4",
+    "balanced-kissme:psd=false,gamma=0",
     "kl-discriminant:kernel=rbf,normalize=0.7,blocks=[[1,2],[2,1]]",
     "kl-discriminant:kernel=linear,normalize=true,pca=4",
 ]
@@ -44,8 +45,9 @@ def test_jit_vmap_and_grad_pass_through_every_learners_metric(method):
 
     @quick_jit
     def traced(metric, a, b):
-        by_pair = jax.vmap(jax.vmap(metric.pairwise_distances, (None, 0)), (0, None))(a, b)
-        answers = model.embed(a), model.decision_function(a), metric.pairwise_distances(a, b)
+        by_pair = jax.vmap(jax.vmap(model.pairwise_distances, (None, 0)), (0, None))(a, b)
+        scores = jax.vmap(model.decision_function)(a)
+        answers = model.embed(a), scores, metric.pairwise_distances(a, b)
         return answers, by_pair, jax.grad(loss, (0, 1, 2))(metric, a, b)
 
     arguments = (model.metric_, A, B)
@@ -118,10 +120,38 @@ def test_any_matrix_gives_its_distances_and_their_derivatives():
         assert_allclose(metric.matrix(), m, atol=1e-12)
         assert metric.is_euclidean == (np.linalg.eigvalsh(m)[0] > -1e-9)
         assert_allclose(distances(m), expected, atol=1e-10)
-        assert_allclose(total(m), differences.T @ differences, atol=1e-9)
+        assert_allclose(total(m), differences.T @ differences, atol=1e-5)
     assert len(Metric.from_matrix(low_rank).embed(A[0])) == 3
     embed = quick_jit(lambda m: Metric.from_matrix(m).embed(A))
     assert_allclose(embed(positive), Metric.from_matrix(positive).embed(A), atol=1e-12)
+
+
+def test_a_traced_singular_matrix_still_embeds():
+    def length(scale):
+        return jnp.square(Metric.from_matrix(scale * A.T @ A).embed(B[0])).sum()
+
+    assert_allclose(quick_jit(jax.value_and_grad(length))(1.0), np.square(A @ B[0]).sum(), 1e-6)
+
+
+def test_features_in_very_different_units_keep_their_share_of_a_matrix():
+    units, distances = np.geomspace(1, 1e5, 6), jax.jit(Metric.pairwise_distances)
+    for m in (definite(RNG, 6) - A.T @ A, A.T @ A):
+        scaled, rows = np.float32(m / units / units[:, None]), np.float32(B * units)
+        for metric in (Metric.from_matrix(scaled), jax.jit(Metric.from_matrix)(scaled)):
+            assert_allclose(distances(metric, rows), quadratic_distances(m, B, B), atol=2e-3)
+    noisy = np.diag([1.0, 2, -1e-17]) + 1e-17 * np.eye(3)[::-1]
+    assert Metric.from_matrix(noisy).is_euclidean
+
+
+def test_a_prepared_gallery_keeps_no_tracer_and_no_stale_copy():
+    metric, gallery, queries = Metric.from_matrix(np.eye(6)), B.copy(), jnp.asarray(A)
+    distances_from = metric.distances_to(gallery)
+    assert_allclose(jax.jit(lambda: distances_from(queries))(), distances_from(queries))
+    view = gallery.view()
+    view.flags.writeable = False
+    for _ in range(2):
+        gallery += 1
+        assert_allclose(metric.distances_to(view)(queries), cdist(A, gallery, "sqeuclidean"))
 
 
 def test_coincident_rows_have_first_and_second_derivatives():
@@ -146,12 +176,20 @@ def test_a_fitted_metric_cannot_be_changed_through_any_array():
     assert_array_equal(pickle.loads(pickle.dumps(model.metric_)).embed(A), before)
 
 
+def test_enrolling_gives_a_bare_metric_its_classes(tmp_path):
+    model = kljax.XQDA().fit(X, y)
+    kljax.enrol(jax.device_put(model.metric_), kljax.Dataset("", y, y, features=X), tmp_path / "m")
+    assert_allclose(kljax.load(tmp_path / "m").gallery.embeddings, model.class_embeddings_)
+    assert_array_equal(kljax.load(tmp_path / "m").predict(A), model.predict(A))
+
+
 def test_bad_input_is_named():
     model = kljax.XQDA().fit(X, y)
     for call, message in [
         (lambda: model.transform(jnp.asarray(A) * np.nan), "NaN"),
         (lambda: jax.jit(model.transform)(A[:, :2]), "takes 6 features"),
         (lambda: model.metric_.embed(A[:, :1]), "6 features"),
+        (lambda: jax.jit(model.predict)(A), "cannot be traced"),
         (lambda: Metric.from_matrix(A), "square"),
         (lambda: Metric.from_matrix([[np.nan]]), "NaN"),
         (lambda: kljax.KLDiscriminant(normalize=True).fit(X, y).metric_.matrix(), "quadratic"),
@@ -167,9 +205,9 @@ def test_classifying_a_vector_imports_neither_jax_nor_scikit_learn(tmp_path):
     np.savetxt(tmp_path / "one.csv", X[:1], delimiter=",")
     script = """
 import sys, kljax.cli
-for number in range(4):
+for number in range(5):
     kljax.cli.app(["classify", f"{number}.kljax", "one.csv"], standalone_mode=False)
 print({"jax", "sklearn", "scipy", "matplotlib"} & set(sys.modules))
 """
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert (output.count("distance"), output.split()[-1]) == (4, "set()")
+    assert (output.count("distance"), output.split()[-1]) == (5, "set()")

@@ -14,7 +14,7 @@ from kljax.errors import InputError
 from kljax.learners import settings
 from kljax.learners.base import Fit, Traits
 from kljax.learners.discriminant import tuning
-from kljax.learners.discriminant.tuning import Choice, Request
+from kljax.learners.discriminant.tuning import Choice, Request, Size
 from kljax.learners.moment_learner import MomentLearner
 from kljax.learners.samples import Samples
 from kljax.learners.settings import Auto, Count, Flag, NonNegative, Pca, Positive, is_auto
@@ -71,12 +71,12 @@ class KLDiscriminant(MomentLearner):
     weights: settings.Weights | Auto = "auto"
     landmarks: Count | Auto = "auto"
     pca: Pca = None
+    pooling = "samples"
 
     @property
     def _traits(self) -> Traits:
         streams = self.kernel != "rbf" and self.blocks is None
         return Traits(
-            pooling="samples",
             shrinkage_rule=lambda width, freedom: tuning.RULE_RIDGE * width / freedom,
             needs_rows=None if streams else "a kernel and the scales of blocks need every row",
         )
@@ -84,13 +84,15 @@ class KLDiscriminant(MomentLearner):
     def solve(self, moments: ClassMoments) -> Metric:
         # Only `partial_fit` comes here: `fit` has the rows, and so more routes to choose from.
         counts, width = moments.counts, len(moments.within)
-        self._remember(self._request(1).by_rule(counts, width, 1, "linear"), counts, width)
+        self._remember(self._request(1).by_rule(Size(counts, counts.sum(), width), 1, "linear"))
         dtype = np.dtype(self._summary.dtype if self._summary else float)
         projection = Project(from_moments(moments, dtype))
         means = projection(moments.spread / np.sqrt(counts[:, None])).astype(dtype)
         return Metric((projection, *self._finishing(means, counts, 1)))
 
     def _learn(self, samples: Samples) -> Fit:
+        if type(self).solve is not KLDiscriminant.solve:
+            raise InputError("KLDiscriminant's fit does not call `solve`. Subclass MomentLearner.")
         width = samples.rows.shape[1]
         blocks = Blocks.of(samples.rows, samples.each, self._block_lengths(width))
         request = self._request(len(blocks.energies))
@@ -104,7 +106,9 @@ class KLDiscriminant(MomentLearner):
 
     def _learn_blocks(self, samples: Samples, blocks: Blocks, request: Request) -> Fit:
         choice = tuning.choose_settings(samples, blocks, request)
-        self._remember(choice, samples.totals, len(samples.mean))
+        self._remember(choice)
+        chosen = choice.relative_ridge * Size.of(samples).shrinkage_per_ridge(choice.sharpness)
+        self.shrinkage_ = float(chosen if is_auto(self.shrinkage) else self.shrinkage)
         shared, found = self._discriminants(samples, blocks, choice)
         branches, means, rows = [], [], []
         for one, share in zip(found, routes.distance_shares(len(found)), strict=True):
@@ -176,12 +180,10 @@ class KLDiscriminant(MomentLearner):
         scale = Scale(np.full(size, share**0.5, dtype))
         return (*([normalise] if self.normalize_ else []), *([scale] if share != 1 else []))
 
-    def _remember(self, choice: Choice, counts: np.ndarray, width: int) -> None:
+    def _remember(self, choice: Choice) -> None:
         self.kernel_ = "linear" if choice.sharpness is None else "rbf"
         self.sharpness_, self.normalize_ = choice.sharpness, choice.power
         self.weights_, self.landmarks_ = np.array(choice.weights), None
-        chosen = choice.relative_ridge * tuning.shrinkage_per_ridge(counts, width, choice.sharpness)
-        self.shrinkage_ = float(chosen if is_auto(self.shrinkage) else self.shrinkage)
 
     def _block_lengths(self, width: int) -> np.ndarray:
         if (lengths := np.array(width if self.blocks is None else self.blocks)).sum() != width:

@@ -34,6 +34,27 @@ class Choice(NamedTuple):
     power: float
 
 
+class Size(NamedTuple):
+    """How much data there is."""
+
+    totals: np.ndarray  # Each class's weight.
+    rows: float  # A row of weight 3 stands for three, but one of weight 0.1 is still a row.
+    width: int
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Size":
+        rows = np.maximum(samples.each * samples.unit, 1).sum()
+        return cls(samples.totals, rows, samples.rows.shape[1])
+
+    def shrinkage_per_ridge(self, sharpness: float | None) -> float:
+        """What turns a relative ridge into a shrinkage: dimensions for each degree of freedom."""
+        dimensions = self.rows - 1 if sharpness else min(self.width, self.rows - 1)
+        return dimensions / max(self.totals.sum() - len(self.totals), 1)
+
+    def can_normalise(self, sharpness: float | None) -> bool:
+        return min(len(self.totals) - 1, np.inf if sharpness else self.width) >= FEWEST_TO_NORMALISE
+
+
 class Request(NamedTuple):
     """The settings that a caller has fixed. None leaves one to be chosen."""
 
@@ -43,45 +64,35 @@ class Request(NamedTuple):
     shrinkage: float | None
     power: float | None
 
-    def by_rule(self, counts: np.ndarray, width: int, blocks: int, kernel: str) -> Choice:
+    def by_rule(self, size: Size, blocks: int, kernel: str) -> Choice:
         """What stands unless validation shows better.
 
         Unseen identities want a broad kernel and embeddings near unit length: not at it, or samples
         that resemble many others come first too often. A few known classes want neither.
         """
-        many = len(counts) >= MANY_CLASSES
+        many = len(size.totals) >= MANY_CLASSES
         sharpness = None if kernel == "linear" else self.sharpness or (0.5 if many else 2.0)
         ridge, power = RULE_RIDGE, self.power
         if self.shrinkage is not None:
-            ridge = self.shrinkage / shrinkage_per_ridge(counts, width, sharpness)
+            ridge = self.shrinkage / size.shrinkage_per_ridge(sharpness)
         if power is None:
-            power = 0.7 if many and _can_normalise(counts, width, sharpness) else 0.0
+            power = 0.7 if many and size.can_normalise(sharpness) else 0.0
         return Choice(self.weights or (1 / blocks,) * blocks, sharpness, ridge, power)
-
-
-def shrinkage_per_ridge(counts: np.ndarray, width: int, sharpness: float | None) -> float:
-    """What turns a relative ridge into a shrinkage: the dimensions for each degree of freedom."""
-    count = float(counts.sum())
-    return (count - 1 if sharpness else min(width, count - 1)) / max(count - len(counts), 1)
 
 
 def choose_settings(samples: Samples, blocks: Blocks, request: Request) -> Choice:
     """Choose on the rows without their copies, and carry the ridge over to all the rows."""
-    shape = samples.totals, samples.rows.shape[1]
+    size = Size.of(samples)
     fixed = request.kernel == "linear" and None not in (request.shrinkage, request.power)
     if fixed and len(blocks.energies) == 1:
-        return request.by_rule(*shape, 1, "linear")
+        return request.by_rule(size, 1, "linear")
     distinct = samples.without_copies()
     choice = Tuner(distinct, blocks, request).choice()
     if request.shrinkage is not None:
-        ridge = request.shrinkage / shrinkage_per_ridge(*shape, choice.sharpness)
+        ridge = request.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
         return choice._replace(relative_ridge=ridge)
     repeats = samples.degrees_of_freedom / max(distinct.degrees_of_freedom, 1)
     return choice._replace(relative_ridge=choice.relative_ridge * repeats)
-
-
-def _can_normalise(counts: np.ndarray, width: int, sharpness: float | None) -> bool:
-    return min(len(counts) - 1, np.inf if sharpness else width) >= FEWEST_TO_NORMALISE
 
 
 class Tuner:
@@ -89,18 +100,18 @@ class Tuner:
 
     def __init__(self, samples: Samples, blocks: Blocks, request: Request) -> None:
         self.samples, self.blocks, self.request = samples, blocks, request
-        count, self.width = samples.rows.shape
+        self.size, (count, width) = Size.of(samples), samples.rows.shape
         # A fifth of the rows, and no more than narrow data needs, keeps this near a fit's cost.
-        most = int(np.clip(count // 5, 900, np.clip(self.width, 1500, 3000)))
+        most = int(np.clip(count // 5, 900, np.clip(width, 1500, 3000)))
         self.sample, self.folds = validation_sample(samples, most)
         self._embedded: dict[Choice, list[np.ndarray]] = {}
 
     def choice(self) -> Choice:
         """Weights first; then each kernel's sharpness, ridge and normalisation; then the kernel."""
-        request, sizes = self.request, (self.samples.counts, self.width, len(self.blocks.energies))
+        request, blocks = self.request, len(self.blocks.energies)
         possible = ["linear"] if request.shrinkage == 0 else ["linear", "rbf"]
         kernels = [request.kernel] if request.kernel else possible
-        starts = [request.by_rule(*sizes, kernel) for kernel in kernels]
+        starts = [request.by_rule(self.size, blocks, kernel) for kernel in kernels]
         weights = request.weights or self._weights(starts[0])
         choices = [self._tuned(start._replace(weights=weights)) for start in starts]
         return self._best(choices, choices[0])
@@ -111,11 +122,11 @@ class Tuner:
             choice = self._vary(choice, "sharpness", SHARPNESSES)
         if request.shrinkage is None:
             # In a kernel's space, as in wide data, only the ridge weights some directions.
-            singular = choice.sharpness or self.width > samples.degrees_of_freedom
+            singular = choice.sharpness or self.size.width > samples.degrees_of_freedom
             least = 0.01 if singular else 100 * np.finfo(samples.mean.dtype).eps
             ridges = [r for r in RELATIVE_RIDGES if r >= least]
             choice = self._vary(choice, "relative_ridge", ridges)
-        if request.power is None and _can_normalise(samples.counts, self.width, choice.sharpness):
+        if request.power is None and self.size.can_normalise(choice.sharpness):
             choice = self._vary(choice, "power", POWERS)
         return choice
 
