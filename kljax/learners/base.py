@@ -113,9 +113,8 @@ class MetricLearner(
             raise InputError("The labels look continuous: every class has a single sample.")
         check_learnable(samples.counts, self._traits.singletons_suffice)
         metric, embeddings = self._learn(samples)
-        return self._keep(
-            metric, Gallery(ids, samples.totals * samples.unit, read_only(embeddings))
-        )
+        counts = samples.class_weights * samples.unit
+        return self._keep(metric, Gallery(ids, counts, read_only(embeddings)))
 
     def embed(self, X: ArrayLike) -> Array:
         """Rows in the form that `distances_to` compares. Every learner has one.
@@ -313,6 +312,7 @@ class MetricLearner(
     def _rows(self, X: ArrayLike, reset: bool) -> Array:
         if holds_jax(X) and not reset:
             return checked_features(X, self.n_features_in_)
+        # Arrays may be bfloat16, which scikit-learn does not know. Data frames keep their names.
         rows = as_numbers(X) if hasattr(X, "astype") and not hasattr(X, "columns") else dense(X)
         try:
             floats = (np.float64, np.float32, np.float16)

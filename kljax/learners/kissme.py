@@ -128,7 +128,7 @@ class BalancedKISSME(MomentLearner):
         count = int(min(similar_pairs, MOST_SAMPLED_NEGATIVES))
         first, second = shuffled_pairs(samples, count, np.random.default_rng(self.random_state))
         rows = samples.rows.astype(working_dtype(samples.rows), copy=False)
-        weights, total = samples.each[first] * samples.each[second], np.zeros(())
+        weights, total = samples.row_weights[first] * samples.row_weights[second], np.zeros(())
         for block in row_blocks((len(first), rows.shape[1])):
             differences = rows[first[block]] - rows[second[block]]
             total = total + scatter(differences * np.sqrt(weights[block, None], dtype=rows.dtype))

@@ -166,9 +166,7 @@ class MomentLearner(MetricLearner):
     def _can_stream(self) -> bool:
         reason = self._traits.needs_rows
         if self.__sklearn_is_fitted__() and self._summary is None:
-            reason = (
-                "a model that was fitted whole, or loaded, keeps no moments; start from a clone"
-            )
+            reason = "a model fitted whole, or loaded, keeps no moments; start from a clone"
         if reason:
             raise AttributeError(f"partial_fit is not available: {reason}.")
         return True
@@ -233,10 +231,8 @@ class MomentLearner(MetricLearner):
         if self.pooling == "pairs" or self.pca is not None or count <= width:
             names = 0 * samples.classes if cameras is None else as_labels(cameras, "cameras")
             by_camera = camera_groups(samples.rows, names)
-        classes, dtype = (
-            Groups(labels, counts, means, within * divisor),
-            working_dtype(samples.rows),
-        )
+        classes = Groups(labels, counts, means, within * divisor)
+        dtype = working_dtype(samples.rows)
         return Summary(classes, float(divisor), by_camera, cameras is not None, dtype.name)
 
     @available_if(_can_stream)

@@ -33,22 +33,20 @@ class Samples:
         return np.bincount(self.classes)
 
     @cached_property
-    def totals(self) -> np.ndarray:
-        """Each class's weight."""
+    def class_weights(self) -> np.ndarray:
         return np.bincount(self.classes, self.weights)
 
     @cached_property
-    def each(self) -> np.ndarray:
-        """Each row's weight."""
+    def row_weights(self) -> np.ndarray:
         return np.ones(len(self.rows)) if self.weights is None else self.weights
 
     @cached_property
     def mean(self) -> np.ndarray:
-        return mean_row(self.rows, self.each)
+        return mean_row(self.rows, self.row_weights)
 
     @property
     def degrees_of_freedom(self) -> float:
-        return float(self.totals.sum() - len(self.totals))
+        return float(self.class_weights.sum() - len(self.class_weights))
 
     def class_means(
         self, dtype: DTypeLike | None = None, through: Callable | None = None

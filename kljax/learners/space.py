@@ -57,12 +57,12 @@ def reduce(samples: Samples, pca: float | None = None, matrices: int = 16) -> tu
     if rows.shape[1] >= len(rows):
         centred = StoredRows(rows, mean, np.ones_like(mean))
         check_varies(np.trace(gram := centred.gram(np.float64)))
-        coordinates, as_weights = span(gram, samples.each, pca, mean.dtype)
+        coordinates, as_weights = span(gram, samples.row_weights, pca, mean.dtype)
         space = Space(mean, lambda directions: centred.combine(as_weights(directions)))
     elif pca is None:
         return Space(mean, origin=mean), samples
     else:
-        scatter = group_scatter(rows, 0 * samples.classes, mean[None], samples.each)
+        scatter = group_scatter(rows, 0 * samples.classes, mean[None], samples.row_weights)
         space, axes = principal_space(mean, scatter, pca)
         coordinates = Metric((Centre(mean), Project(axes.astype(mean.dtype)))).embed(rows)
     if pca is not None:  # Only now is it known how many components a share keeps.

@@ -94,13 +94,13 @@ class KLDiscriminant(MomentLearner):
         if type(self).solve is not KLDiscriminant.solve:
             raise InputError("KLDiscriminant's fit does not call `solve`. Subclass MomentLearner.")
         width = samples.rows.shape[1]
-        blocks = Blocks.of(samples.rows, samples.each, self._block_lengths(width))
+        blocks = Blocks.of(samples.rows, samples.row_weights, self._block_lengths(width))
         request = self._request(len(blocks.energies))
         if self.pca is None:
             return self._learn_blocks(samples, blocks, request)
         scale = Scale(blocks.scales(request.weights))
         principal, samples = principal_stages(samples.with_rows(scale(samples.rows)), self.pca)
-        whole = Blocks.of(samples.rows, samples.each, samples.rows.shape[1])
+        whole = Blocks.of(samples.rows, samples.row_weights, samples.rows.shape[1])
         metric, means = self._learn_blocks(samples, whole, request._replace(weights=None))
         return Metric((scale, *principal, *metric.stages)), means
 
@@ -115,7 +115,7 @@ class KLDiscriminant(MomentLearner):
             start: tuple[Stage, ...] = (Project(one.components),)
             if one.rates is not None:
                 start = (stages.GaussianKernel(one.rates), *start, Centre(one.offsets))
-            end = self._finishing(one.means, samples.totals, share)
+            end = self._finishing(one.means, samples.class_weights, share)
             branches.append(start + end)
             means.append(through(end, one.means))
             rows += [] if one.rows is None else [through(end, one.rows)]
@@ -133,7 +133,7 @@ class KLDiscriminant(MomentLearner):
         (count, width), regions = samples.rows.shape, blocks.lengths.sum(axis=1)
         rows = StoredRows(samples.rows, samples.mean, blocks.scales(choice.weights))
         fixed = choice.sharpness, choice.relative_ridge
-        problem = routes.Problem(rows, samples.classes, samples.each, regions, *fixed)
+        problem = routes.Problem(rows, samples.classes, samples.row_weights, regions, *fixed)
         shared: list[Stage] = [Centre(samples.mean)]
         if not choice.sharpness and width < count and width <= LARGEST_EXACT:
             return shared, routes.by_moments(problem)
@@ -150,7 +150,7 @@ class KLDiscriminant(MomentLearner):
             shared += [Scale(rows.steps), stages.DistancesToStored(stored)]
         if landmarks is samples:
             return shared, routes.by_gram(problem, stored)
-        return shared, routes.by_landmarks(problem, stored, landmarks.each)
+        return shared, routes.by_landmarks(problem, stored, landmarks.row_weights)
 
     def _landmarks(self, samples: Samples) -> Samples:
         count = len(samples.rows)

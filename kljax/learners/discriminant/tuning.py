@@ -37,22 +37,25 @@ class Choice(NamedTuple):
 class Size(NamedTuple):
     """How much data there is."""
 
-    totals: np.ndarray  # Each class's weight.
+    class_weights: np.ndarray
     rows: float  # A row of weight 3 stands for three, but one of weight 0.1 is still a row.
     width: int
 
     @classmethod
     def of(cls, samples: Samples) -> "Size":
-        rows = np.maximum(samples.each * samples.unit, 1).sum()
-        return cls(samples.totals, rows, samples.rows.shape[1])
+        rows = np.maximum(samples.row_weights * samples.unit, 1).sum()
+        return cls(samples.class_weights, rows, samples.rows.shape[1])
 
     def shrinkage_per_ridge(self, sharpness: float | None) -> float:
         """What turns a relative ridge into a shrinkage: dimensions for each degree of freedom."""
         dimensions = self.rows - 1 if sharpness else min(self.width, self.rows - 1)
-        return dimensions / max(self.totals.sum() - len(self.totals), 1)
+        return dimensions / max(self.class_weights.sum() - len(self.class_weights), 1)
 
     def can_normalise(self, sharpness: float | None) -> bool:
-        return min(len(self.totals) - 1, np.inf if sharpness else self.width) >= FEWEST_TO_NORMALISE
+        return (
+            min(len(self.class_weights) - 1, np.inf if sharpness else self.width)
+            >= FEWEST_TO_NORMALISE
+        )
 
 
 class Request(NamedTuple):
@@ -70,7 +73,7 @@ class Request(NamedTuple):
         Unseen identities want a broad kernel and embeddings near unit length: not at it, or samples
         that resemble many others come first too often. A few known classes want neither.
         """
-        many = len(size.totals) >= MANY_CLASSES
+        many = len(size.class_weights) >= MANY_CLASSES
         sharpness = None if kernel == "linear" else self.sharpness or (0.5 if many else 2.0)
         ridge, power = RULE_RIDGE, self.power
         if self.shrinkage is not None:
@@ -174,7 +177,7 @@ class Tuner:
             return [np.array(rows) for rows in zip(*in_threads(score, choices), strict=True)]
 
     def _embed_held_out(self, grams: np.ndarray, choice: Choice) -> list[np.ndarray]:
-        classes, ones, embedded = self.sample.classes, self.sample.each, []
+        classes, ones, embedded = self.sample.classes, self.sample.row_weights, []
         kernel = kernel_of(grams, np.array(choice.weights), ones, choice.sharpness)[0]
         for train, held_out, *_ in self.folds:
             columns = kernel.take(train, axis=1)
