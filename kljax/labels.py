@@ -44,9 +44,17 @@ def encode_together(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, 
     return codes[: len(first)], codes[len(first) :]
 
 
+def stable_order(codes: np.ndarray) -> np.ndarray:
+    """The rows by their codes, and otherwise as they stand. NumPy sorts short integers by radix."""
+    return np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
+
+
 def places_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Each row's place, from 0, among the rows of its group in order of `keys`."""
-    order = np.lexsort((keys, groups))
+    by_key = np.argsort(keys)
+    if np.any(np.diff(keys[by_key]) == 0):  # Only ties need the slower, stable sort.
+        by_key = np.argsort(keys, kind="stable")
+    order = by_key[stable_order(groups[by_key])]
     counts = np.bincount(groups)
     places = np.empty(len(groups), np.intp)
     places[order] = np.arange(len(groups)) - np.repeat(counts.cumsum() - counts, counts)

@@ -12,7 +12,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kljax.labels import encode
+from kljax.labels import encode, stable_order
 from kljax.runtime.blocks import row_blocks, slices
 
 # How wide a group of copies may be, as a share of its distance to the nearest other sample. The
@@ -21,6 +21,7 @@ PART_OF_A_CLASS, MOST_OF_A_CLASS, A_WHOLE_CLASS = 0.2, 0.05, 0.002
 CHANCE = 1e-3  # That an independent sample lies so close to a classmate.
 MOST_COLUMNS, SAMPLED_PAIRS, LANDMARKS = 512, 256, 64
 PAIRS_COMPARED, TILE = 2**23, 128
+LARGE_CLASS, PROBES = 200, 64  # So many probes miss copies in a tenth of the rows once in 850.
 
 
 def sightings(rows: np.ndarray, classes: np.ndarray, sets: np.ndarray | None = None) -> np.ndarray:
@@ -34,6 +35,29 @@ def sightings(rows: np.ndarray, classes: np.ndarray, sets: np.ndarray | None = N
     """
     groups = _connected(len(rows), _near_pairs(rows, classes))
     return groups if sets is None else with_sets(groups, classes, sets)
+
+
+def copies_are_rare(rows: np.ndarray, classes: np.ndarray) -> bool:
+    """For data with large classes, which is slow to search: whether no row of a sample has a copy.
+
+    That is enough for choosing settings, which a few copies do not sway. Splits use `sightings`.
+    """
+    counts = np.bincount(classes)
+    if counts @ counts < LARGE_CLASS * max(len(rows), 2000) or len(counts) < 2:
+        return False
+    rng = np.random.default_rng(0)
+    narrow = _narrowed(rows, rng)
+    scales, dimension = _scales_and_dimension(narrow, classes, rng)
+    probes, origin = rng.choice(len(rows), PROBES, replace=False), narrow[0].astype(float)
+    points, owners = (narrow[probes] - origin) * scales, classes[probes]
+    strangers = np.where(owners[:, None] != owners, _squares(points, points), np.inf).min(axis=1)
+    limits = min(PART_OF_A_CLASS, CHANCE ** (1 / dimension)) ** 2 * strangers
+    by_class = np.split(stable_order(classes), counts.cumsum()[:-1])
+    for owner in np.unique(owners):
+        members, own = (narrow[by_class[owner]] - origin) * scales, owners == owner
+        if np.count_nonzero(_squares(points[own], members) <= limits[own, None]) > own.sum():
+            return False
+    return True
 
 
 def with_sets(groups: np.ndarray, classes: np.ndarray, sets: np.ndarray) -> np.ndarray:
@@ -153,11 +177,10 @@ def _radii(distances: np.ndarray, strangers: np.ndarray, loosest: float) -> np.n
 
 def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Squared distances, less their rounding error, so that equal rows give zero or below."""
-    left, right = ((1 - 1e-14) * np.vecdot(rows, rows) for rows in (a, b))
-    return (
-        np.column_stack([-2 * a, left, np.ones(len(a))])
-        @ np.column_stack([b, np.ones(len(b)), right]).T
-    )
+    squares = (-2 * a) @ b.T
+    squares += (1 - 1e-14) * np.vecdot(a, a)[:, None]
+    squares += (1 - 1e-14) * np.vecdot(b, b)
+    return squares
 
 
 def _roots(squares: np.ndarray) -> np.ndarray:
@@ -183,7 +206,7 @@ def _scales_and_dimension(
     counts = np.bincount(classes)
     first = rng.choice(np.flatnonzero(counts[classes] > 1), SAMPLED_PAIRS)
     places = (counts.cumsum() - counts)[classes[first]] + rng.integers(counts[classes[first]])
-    second = np.argsort(classes, kind="stable")[places]
+    second = stable_order(classes)[places]
     differences = np.subtract(rows[first], rows[second], dtype=float)
     if not len(differences := differences[differences.any(axis=1)]):
         return np.ones(rows.shape[1]), 1.0

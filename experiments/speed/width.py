@@ -8,8 +8,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
+import kljax
 from experiments.speed.inputs import clustered, pictures
 from experiments.study import Study
 from experiments.timing import timed
@@ -88,4 +90,13 @@ def commands(study: Study) -> None:
             [f"`{line.split()[0]}`", *(seconds(line.format(n=n), str(n)) for n in (100, 1000))]
             for line in COMMANDS
         ]
+        rows.append(["`classify`, one vector of 256", seconds(_vector_query(folder), "one"), ""])
     study.save("speed_commands", [["Seconds", "100 images, or as named", "1,000 images"], *rows])
+
+
+def _vector_query(folder: Path) -> str:
+    """Fit a model on vectors, and give the command that classifies one."""
+    rows, ids = clustered(2001, 256, 100)
+    kljax.save(kljax.KLDiscriminant().fit(rows[1:], ids[1:]), folder / "vectors.kljax")
+    np.savetxt(folder / "vector.csv", rows[:1], delimiter=",")
+    return "classify vectors.kljax vector.csv"

@@ -12,7 +12,7 @@ from kljax.errors import InputError
 from kljax.labels import as_labels, encode
 from kljax.runtime.groups import group_means, mean_row
 from kljax.runtime.products import working_dtype
-from kljax.sightings import first_rows, sightings, with_sets
+from kljax.sightings import copies_are_rare, first_rows, sightings, with_sets
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ class Samples:
 
         A weight stands for copies, so it goes too. The sets become whole sightings.
         """
-        copies = sightings(self.rows, self.classes)
+        rare = copies_are_rare(self.rows, self.classes)
+        copies = np.arange(len(self.rows)) if rare else sightings(self.rows, self.classes)
         sets = None if self.sets is None else with_sets(copies, self.classes, self.sets)
         whole = replace(self, sets=sets, weights=None)
         return whole if copies.max() + 1 == len(copies) else whole.subset(first_rows(copies))
@@ -90,7 +91,8 @@ def labelled(
         None if values is None else encode(as_labels(values, name, len(rows)))
         for name, values in (("cameras", cameras), ("sets", sets))
     )
-    samples = Samples(rows, encode(labels), cameras, sets, None, np.arange(len(rows)))
+    ids, classes = np.unique(labels, return_inverse=True)
+    samples = Samples(rows, classes, cameras, sets, None, np.arange(len(rows)))
     if sample_weight is not None:
         weights = np.asarray(sample_weight, float)
         if weights.shape != labels.shape or not 0 <= weights.min() <= weights.max() < np.inf:
@@ -99,8 +101,8 @@ def labelled(
             raise InputError("The sample weights are all zero.")
         unit = min(weights[kept].min(), 1)  # A covariance divides by a count less one.
         samples = replace(samples, weights=weights / unit, unit=unit)
-        samples, labels = (samples if kept.all() else samples.subset(kept)), labels[kept]
-    return samples, labels[first_rows(samples.classes)]
+        samples, ids = (samples if kept.all() else samples.subset(kept)), np.unique(labels[kept])
+    return samples, ids
 
 
 def check_learnable(counts: np.ndarray, singletons_suffice: bool = False) -> None:

@@ -33,30 +33,26 @@ class Fold(NamedTuple):
     train: np.ndarray
     held_out: np.ndarray
     classes: np.ndarray
-    cameras: np.ndarray | None  # None where rows are ranked against class means, not each other.
     sets: np.ndarray  # Codes from 0.
+    relevance: Relevance | None  # None where rows are ranked against class means, not each other.
 
     def precisions(self, embedded: np.ndarray, distance: Distance = EUCLIDEAN) -> np.ndarray:
         """The average precision of each held-out row, or 0 if it has no match."""
-        ids, cameras, sets = self.classes, self.cameras, self.sets
-        if cameras is None:
-            distances = self._to_class_means(embedded, distance)
-            relevance = Relevance(ids, np.arange(distances.shape[1]))
-        else:
-            distances = distance.to(embedded)(embedded)
-            relevance = Relevance(ids, ids, cameras, cameras, (sets, sets))
-        return np.nan_to_num(score_blocks([distances], relevance).average_precisions)
+        if self.relevance is None:
+            return 1 / self._rank_of_own_class(embedded, distance)
+        scores = score_blocks([distance.to(embedded)(embedded)], self.relevance)
+        return np.nan_to_num(scores.average_precisions)
 
-    def _to_class_means(self, embedded: np.ndarray, distance: Distance) -> np.ndarray:
-        """From each row to each class's mean. Its own class's is taken without the row's set."""
+    def _rank_of_own_class(self, embedded: np.ndarray, distance: Distance) -> np.ndarray:
+        """Among the classes' means. A row's own class's is taken without the row's set."""
         means = group_means(embedded, self.classes)[1]
         distances = distance.to(means)(embedded)
         sizes, own = (np.bincount(codes)[codes, None] for codes in (self.classes, self.sets))
         inside = embedded if own.max() == 1 else group_means(embedded, self.sets)[1][self.sets]
         rest = (sizes * means[self.classes] - own * inside) / np.maximum(sizes - own, 1)
-        offsets = np.where(sizes == own, 0, embedded - rest)
-        distances[np.arange(len(rest)), self.classes] = distance.to(0 * rest[:1])(offsets)[:, 0]
-        return distances
+        to_own = np.where((sizes == own)[:, 0], 0, distance.of(embedded - rest))
+        distances[np.arange(len(rest)), self.classes] = to_own
+        return np.count_nonzero(distances <= to_own[:, None], axis=1)
 
 
 def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]:
@@ -126,18 +122,17 @@ def _folds(sample: Samples, dealt: np.ndarray, by_identity: bool) -> list[Fold]:
         owners = classes[first_rows(sets)]
         queries = np.count_nonzero(np.bincount(owners)[owners] > 1)
         if queries >= FEWEST_QUERIES and np.count_nonzero(sizes) > 1 and sizes.max() > 1:
-            cameras = _ranking_cameras(sample, held_out, sets) if by_identity else None
-            folds.append(Fold(train, held_out, classes, cameras, sets))
+            relevance = _relevance(sample, held_out, sets) if by_identity else None
+            folds.append(Fold(train, held_out, classes, sets, relevance))
         if sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
             break
     return folds
 
 
-def _ranking_cameras(sample: Samples, held_out: np.ndarray, sets: np.ndarray) -> np.ndarray:
-    """The cameras if they leave a match in another set. Otherwise one for each set."""
+def _relevance(sample: Samples, held_out: np.ndarray, sets: np.ndarray) -> Relevance:
+    """The camera rule applies only if it leaves a match in another set."""
+    ids, firsts, cameras = sample.classes[held_out], first_rows(sets), None
     if sample.cameras is not None:
-        rows = held_out[first_rows(sets)]
-        classes, cameras = sample.classes[rows], sample.cameras[rows]
-        if len(np.unique([classes, cameras], axis=1).T) > len(np.unique(classes)):
-            return sample.cameras[held_out]
-    return sets
+        pairs = np.unique([ids[firsts], sample.cameras[held_out][firsts]], axis=1)
+        cameras = sample.cameras[held_out] if len(pairs.T) > len(np.unique(ids)) else None
+    return Relevance(ids, ids, cameras, cameras, (sets, sets))

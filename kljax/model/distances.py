@@ -1,4 +1,7 @@
-"""The ways to compare embeddings. `to(gallery)` gives a function from queries to distances."""
+"""The ways to compare embeddings.
+
+`to(gallery)` gives a function from queries to their distances, and `of` measures differences a − b.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -18,6 +21,9 @@ class SquaredEuclidean(NamedTuple):
     def to(self, gallery: Array) -> Callable[[Array], Array]:
         return euclidean_to(gallery)
 
+    def of(self, differences: Array) -> Array:
+        return squared_norms(differences)
+
 
 class Signed(NamedTuple):
     """‖added (a − b)‖² − ‖taken (a − b)‖²: a quadratic form that may be negative, as KISSME's."""
@@ -28,6 +34,10 @@ class Signed(NamedTuple):
     def to(self, gallery: Array) -> Callable[[Array], Array]:
         plus, minus = (euclidean_to(product(gallery, part)) for part in self)
         return lambda rows: plus(product(rows, self.added)) - minus(product(rows, self.taken))
+
+    def of(self, differences: Array) -> Array:
+        plus, minus = (squared_norms(product(differences, part)) for part in self)
+        return plus - minus
 
 
 class AbsoluteDifferences(NamedTuple):
@@ -50,8 +60,7 @@ class AbsoluteDifferences(NamedTuple):
             def fill(rows: slice) -> None:
                 for tile in row_blocks(gallery.shape, numbers=2**14):
                     differences = queries[rows, None] - gallery[tile]
-                    flat = np.abs(differences, out=differences).reshape(-1, gallery.shape[1])
-                    squares = squared_norms(flat @ self.directions.T)
+                    squares = self.of(differences.reshape(-1, gallery.shape[1]))
                     distances[rows, tile] = squares.reshape(differences.shape[:2])
 
             with products_on_threads():
@@ -59,6 +68,9 @@ class AbsoluteDifferences(NamedTuple):
             return distances
 
         return compiled if holds_jax(gallery) else on_threads
+
+    def of(self, differences: Array) -> Array:
+        return squared_norms(abs(differences) @ self.directions.T)
 
 
 Distance = SquaredEuclidean | Signed | AbsoluteDifferences

@@ -92,7 +92,8 @@ class PreparedRows:
         unsafe = left[:, -2] * np.finfo(self.dtype).eps ** 0.5
         suspects = np.flatnonzero(distances.min(axis=1) <= unsafe)
         if len(suspects):
-            close = np.flatnonzero(distances[suspects] <= unsafe[suspects, None])
+            checked = distances if len(suspects) == len(queries) else distances[suspects]
+            close = np.flatnonzero(checked <= unsafe[suspects, None])
             rows, items = suspects[close // distances.shape[1]], close % distances.shape[1]
             distances[rows, items] = paired_distances(
                 queries, rows, self.vectors[columns], items, self.dtype

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from kljax.labels import stable_order
+
 MOST_ROOM = 64
 
 
@@ -113,6 +115,5 @@ def _few_below(
     major, minor = np.divmod(8 * busy[within >> 3] + (within & 7), tile.shape[1])
     if not is_transposed:
         return major, minor
-    # NumPy sorts short integers by radix.
-    order = np.argsort(minor.astype(np.min_scalar_type(len(bounds))), kind="stable")
+    order = stable_order(minor)
     return minor[order], major[order]

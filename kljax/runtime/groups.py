@@ -66,7 +66,7 @@ def group_scatter(rows: Array, groups: Array, means: Array, weights: Array) -> A
         residuals = np.empty((block.stop - block.start, rows.shape[1]), dtype)
         for part in row_blocks(residuals.shape, numbers=2**16):
             chosen = counted[block][part]
-            np.subtract(rows[chosen], centres[groups[chosen]], out=residuals[part])
+            np.subtract(rows.take(chosen, 0), centres.take(groups[chosen], 0), out=residuals[part])
             residuals[part] *= roots[chosen, None]
         total += scatter(residuals)
     return total
@@ -79,14 +79,18 @@ def _sums_in_blocks(
     weights: np.ndarray | None,
     through: Callable[[np.ndarray], np.ndarray] | None,
 ) -> np.ndarray:
-    from scipy import sparse  # Slow to import, and most uses of a stored model never come here.
-
     sums = np.zeros((count, 0))
-    for block in row_blocks(rows.shape, numbers=2**25 if through else 2**20):
-        values = through(rows[block]) if through else rows[block]
+    for block in row_blocks(rows.shape, numbers=2**25 if through else 2**19):
+        values = (through(rows[block]) if through else rows[block]).astype(np.float64, copy=False)
         sums = sums if block.start else np.zeros((count, values.shape[1]))
-        present, local = np.unique(groups[block], return_inverse=True)
-        each = np.ones(len(local)) if weights is None else weights[block]
-        members = sparse.csr_array((each, (local, np.arange(len(local)))))
-        sums[present] += members @ values.astype(np.float64, copy=False)
+        codes, length = groups[block], len(values)
+        each = np.ones(length) if weights is None else weights[block].astype(np.float64)
+        if count * values.size <= 2**20:  # Making a sparse matrix would take longer.
+            sums += ((codes == np.arange(count)[:, None]) * each) @ values
+            continue
+        from scipy import sparse  # Slow to import, and most uses of a stored model never need it.
+
+        present, local = np.unique(codes, return_inverse=True) if count > length else (..., codes)
+        shape = (len(sums[present]), length)
+        sums[present] += sparse.csc_array((each, local, np.arange(length + 1)), shape) @ values
     return sums

@@ -24,7 +24,11 @@ def nodes(tree: Any) -> Iterator[Any]:
 def holds_jax(*trees: Any) -> bool:
     """Whether any leaf is a JAX array or a tracer."""
     kind = getattr(sys.modules.get("jax"), "Array", ())
-    return any(isinstance(node, kind) for node in nodes(trees))
+    return any(
+        holds_jax(*tree) if isinstance(tree, tuple) else isinstance(tree, kind)
+        for tree in trees
+        if type(tree) is not np.ndarray  # The usual case, and far quicker to tell.
+    )
 
 
 def is_traced(*trees: Any) -> bool:

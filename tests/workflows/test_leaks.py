@@ -16,7 +16,7 @@ import kljax
 from kljax import Dataset, InputError
 from kljax.learners.samples import Samples
 from kljax.learners.validation import validation_sample
-from kljax.sightings import sightings
+from kljax.sightings import copies_are_rare, sightings
 from tests.support import identities
 
 
@@ -212,3 +212,14 @@ def test_tracks_of_one_name_stay_apart_across_cameras_and_files():
     files = [replace(part, cameras=None) for part in (tracks[:4], tracks[4:])]
     assert kljax.classify(model, files).ids.tolist() == [1, 2]
     assert len(kljax.classify(model, tracks, together=True).ids) == 1
+
+
+@pytest.mark.parametrize("share", [0, 0.2, 1])
+@pytest.mark.parametrize("jitter", [0, 1e-3])
+def test_copies_are_found_in_large_classes_before_settings_are_chosen(share, jitter):
+    X, y = population(3, 800)
+    again = np.flatnonzero(np.random.default_rng(0).random(len(y)) < share)
+    copies = X[again] + jitter * np.random.default_rng(1).normal(size=X[again].shape)
+    samples = Samples(np.vstack([X, copies]), np.r_[y, y[again]])
+    assert copies_are_rare(samples.rows, samples.classes) == (share == 0)
+    assert len(samples.without_copies().rows) == len(X)
