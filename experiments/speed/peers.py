@@ -174,8 +174,8 @@ def lmnn_peer() -> Work:
 def _batched(name: str) -> Work:
     from kljax import features
 
-    images = pictures(IMAGES[name])
-    return lambda: getattr(features, name)(images)
+    describe, images = getattr(features, name), pictures(IMAGES[name])
+    return lambda: describe(images)
 
 
 def _one_by_one(name: str, describe: Callable[[np.ndarray], np.ndarray]) -> Work:

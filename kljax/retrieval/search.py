@@ -16,7 +16,7 @@ from kljax.runtime.namespaces import Array, holds_jax, is_traced, on_host
 from kljax.runtime.products import products_on_threads, working_dtype
 
 SPARE = 4  # Candidates beyond k, so that rounding in the product rarely leaves the k-th in doubt.
-QUERY_TILE, GALLERY_TILE = 1000, 2048  # Rows of 1,024 numbers would collide in the cache.
+QUERY_TILE, GALLERY_TILE = 2000, 2048  # Rows of 2,048 numbers would collide in the cache.
 NUMBERS_SENT_AT_ONCE = 2**28
 
 
