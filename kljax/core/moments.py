@@ -209,7 +209,11 @@ def weighted_deviations(means: Array, counts: Array) -> Array:
 
 
 def with_ridge(covariance: Array, ridge: Array) -> Array:
-    return covariance + ridge * namespace(covariance, ridge).eye(len(covariance), dtype=bool)
+    if (xp := namespace(covariance, ridge)) is not np:
+        return covariance + ridge * xp.eye(len(covariance), dtype=bool)
+    result = covariance.copy()  # An identity matrix would take as much memory again.
+    result[np.diag_indices_from(result)] += ridge
+    return result
 
 
 def _as_arrays(

@@ -11,7 +11,7 @@ from kljax.core.host.ridge import check_varies, invertible, variance_unit
 from kljax.core.kernels import gaussian_kernel
 from kljax.core.moments import ClassMoments, class_moments
 from kljax.runtime.blocks import consecutive_slices, slices
-from kljax.runtime.groups import group_means
+from kljax.runtime.groups import group_means, group_scatter
 from kljax.runtime.memory import FIT_OVERHEAD_BYTES, require_memory
 from kljax.runtime.products import product
 from kljax.runtime.stored import StoredRows, compare_by_region, rows_at_once
@@ -98,21 +98,11 @@ def by_landmarks(problem: Problem, stored: Regions, weights: np.ndarray) -> list
         maps.append((seen, rates, nystrom_basis(kernel, shift=0 if rates is None else 1)))
     del grams, kernel
 
-    (rows, mean, scales), totals = problem.rows, list[Groups | None]([None] * len(maps))
-    for block in slices(len(rows), rows_at_once(stored, len(mean))):
-        labels, codes = np.unique(problem.classes[block], return_inverse=True)
-        values = compare_by_region(stored, (rows[block] - mean) * scales, bool(problem.sharpness))
-        for index, (seen, rates, basis) in enumerate(maps):
-            kernel = values[seen > 0].sum(0) if rates is None else gaussian_kernel(rates, values)
-            coordinates = product(kernel, basis)
-            part = class_moments(coordinates, codes, len(labels), problem.weights[block], "samples")
-            new = Groups(labels, part.counts, part.means, part.within * part.divisor)
-            totals[index] = earlier.merged(new) if (earlier := totals[index]) else new
-
-    found = []
-    for (seen, rates, basis), total in zip(maps, filter(None, totals), strict=True):
+    found, mean = [], problem.rows.origin
+    for (seen, rates, basis), total in zip(maps, _streamed(problem, stored, maps), strict=True):
         freedom = total.counts.sum() - len(total.counts)
-        moments = ClassMoments(total.counts, total.means, total.scatter / freedom, freedom)
+        within = np.divide(total.scatter, freedom, out=total.scatter)
+        moments = ClassMoments(total.counts, total.means, within, freedom)
         directions = _directions(moments, problem)
         means = total.means @ directions.T
         offsets = np.average(means, axis=0, weights=total.counts)
@@ -137,6 +127,21 @@ def require_memory_for_grams(problem: Problem, landmarks: int) -> None:
         f"A discriminant on {landmarks} samples of {classes} classes",
         "Set `landmarks` to fewer samples",
     )
+
+
+def _streamed(problem: Problem, stored: Regions, maps: list[tuple]) -> list[Groups]:
+    """For each map into the landmarks' span: the classes of the samples' coordinates."""
+    (rows, mean, scales), totals = problem.rows, dict[int, Groups]()
+    for block in slices(len(rows), rows_at_once(stored, len(mean))):
+        labels, codes = np.unique(problem.classes[block], return_inverse=True)
+        values = compare_by_region(stored, (rows[block] - mean) * scales, bool(problem.sharpness))
+        for index, (seen, rates, basis) in enumerate(maps):
+            kernel = values[seen > 0].sum(0) if rates is None else gaussian_kernel(rates, values)
+            coordinates, weights = product(kernel, basis), problem.weights[block]
+            counts, means = group_means(coordinates, codes, weights=weights)
+            new = Groups(labels, counts, means, group_scatter(coordinates, codes, means, weights))
+            totals[index] = totals[index].merged(new) if index in totals else new
+    return list(totals.values())
 
 
 def _grams(stored: Regions) -> np.ndarray:
