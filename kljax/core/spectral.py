@@ -57,7 +57,9 @@ def _(function: Function, equation: Equation, primals: tuple, tangents: tuple) -
 
         slopes = stop_gradient(jax.jvp(residual, (root,), (jnp.ones_like(root),))[1])
         kinked = (jnp.abs(slopes) <= rounding(slopes)) & (parameter == 0)
-        mapped = undefined_where(kinked, as_root(residual, root, _entry_by_entry))
+        # On a kink's flat side the root does not move, so the matrix's own change must be seen.
+        moved = as_root(residual, root, _entry_by_entry) + jnp.where(kinked, variation(turned), 0)
+        mapped = undefined_where(kinked, moved)
         return symmetric(vectors @ mapped @ vectors.T)
 
     return jax.jvp(smooth, primals, tangents)

@@ -23,7 +23,7 @@ class Gallery(NamedTuple):
         >>> import kljax
         >>> gallery = kljax.Euclidean().fit([[0.0], [2.0], [7.0]], ["a", "a", "b"]).gallery_
         >>> gallery.ids.tolist(), gallery.counts.tolist(), gallery.embeddings.tolist()
-        (['a', 'b'], [2, 1], [[1.0], [7.0]])
+        (['a', 'b'], [2.0, 1.0], [[1.0], [7.0]])
     """
 
     ids: Array
