@@ -170,4 +170,5 @@ def test_reading_changes_only_with_its_version(tmp_path):
     read = np.stack([read_image(tmp_path / name, (40, 20)) for name in ("plain.png", "deep.png")])
     version, recorded = RECORDED["reading"]
     assert version == READING_VERSION
-    assert fingerprint(read).tolist() == pytest.approx(recorded, abs=0.002 * np.linalg.norm(read))
+    # Before version 13, Pillow shrinks some pixels to a level one apart.
+    assert fingerprint(read).tolist() == pytest.approx(recorded, abs=0.005 * np.linalg.norm(read))
