@@ -15,10 +15,10 @@ CLOSED_FORM = [
 ]
 
 # Compiling is nearly all of a small test's time.
-quick_jit = partial(
-    jax.jit,
-    compiler_options={"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False},
-)
+QUICKLY = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):  # Later releases drop this option.
+    QUICKLY["xla_cpu_use_fusion_emitters"] = False
+quick_jit = partial(jax.jit, compiler_options=QUICKLY)
 
 
 def identities(classes=12, each=4, width=6, seed=0, noise=0.5):
