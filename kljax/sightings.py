@@ -79,6 +79,12 @@ def fingerprints(rows: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
     return np.frombuffer(digests, np.int64)
 
 
+def telling_fingerprints(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The distinct `fingerprints` that only one class has, and so that do not recur by chance."""
+    prints = fingerprints(rows)
+    return np.unique(prints[classes_sharing(prints, classes) == 1])
+
+
 def classes_sharing(prints: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """For each row, how many classes have one just like it. Many mean that rows recur by chance."""
     codes = encode(prints)

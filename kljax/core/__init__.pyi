@@ -15,6 +15,7 @@ from .gaussian import (
     total_divergence,
     within_class_distance,
 )
+from .held_out import held_out_divergences
 from .itml import itml_objective, itml_solve
 from .kissme import balanced_kissme_distance, balanced_kissme_matrix, pair_covariances, project_psd
 from .lmnn import lmnn_objective, lmnn_solve
@@ -39,6 +40,7 @@ __all__ = [
     "discriminant_directions",
     "free_entries",
     "gaussian_kl",
+    "held_out_divergences",
     "itml_objective",
     "itml_solve",
     "lmnn_objective",

@@ -42,21 +42,7 @@ def discriminant_directions(
         >>> divergences.tolist(), abs(directions).tolist()
         ([2.0], [[0.5]])
     """
-    factor = _cholesky(within)
-    whitened = solve_triangular(factor, spread.T, lower=True)
-    few_classes = len(spread) < len(within)
-
-    def directions(values: Array, axes: Array) -> Array:
-        if few_classes:
-            axes = _scaled(whitened @ axes, values, _is_zero(values))
-        return solve_triangular(factor, axes, lower=True, trans="T")
-
-    scatter = whitened.T @ whitened if few_classes else whitened @ whitened.T
-    values, rows = eigenpairs(scatter, directions)
-    empty = _is_zero(values)
-    # A divergence cannot fall below zero, so those at zero move as one, with a slope of zero.
-    values = jnp.where(empty, values.sum(where=empty) / jnp.maximum(empty.sum(), 1), values)
-    return values, with_unknown_dependence(rows, empty[:, None] & few_classes, spread)
+    return _directions(_cholesky(within), spread)
 
 
 @exact_jit
@@ -88,7 +74,53 @@ def discriminant_coefficients(
         >>> round(float(shares[0]), 3)
         0.5
     """
-    weights = cho_solve((_cholesky(gram + ridge * identity_like(gram)), True), indicators)
+    return _coefficients(_cholesky(gram + ridge * identity_like(gram)), indicators, ridge)
+
+
+@exact_jit
+def directions_and_leverage(
+    within: Matrix, spread: Array, ridge: Number, probes: Array
+) -> tuple[Array, Array, Array]:
+    """`discriminant_directions`, and how much of `within` is not its ridge: the mean of
+    Σ₀ (Σ₀ + εI)⁻¹ along the columns of `probes`."""
+    factor = _cholesky(within)
+    return *_directions(factor, spread), 1 - ridge * _inverse_along(factor, probes)
+
+
+@exact_jit
+def coefficients_and_leverage(
+    gram: Matrix, indicators: Array, ridge: Number, probes: Array
+) -> tuple[Array, Array, Array]:
+    """`discriminant_coefficients`, and the same mean for `probes` that are contrasts of classmates.
+
+    The total scatter's inverse gives that of the scatter within classes, once the directions' part
+    is taken away.
+    """
+    factor = _cholesky(gram + ridge * identity_like(gram))
+    shares, rows = _coefficients(factor, indicators, ridge)
+    between = shares @ jnp.square(rows @ probes).sum(axis=1) / jnp.square(probes).sum()
+    return shares, rows, 1 - ridge * (_inverse_along(factor, probes) - ridge * between)
+
+
+def _directions(factor: Matrix, spread: Array) -> tuple[Array, Array]:
+    whitened = solve_triangular(factor, spread.T, lower=True)
+    few_classes = len(spread) < len(factor)
+
+    def directions(values: Array, axes: Array) -> Array:
+        if few_classes:
+            axes = _scaled(whitened @ axes, values, _is_zero(values))
+        return solve_triangular(factor, axes, lower=True, trans="T")
+
+    scatter = whitened.T @ whitened if few_classes else whitened @ whitened.T
+    values, rows = eigenpairs(scatter, directions)
+    empty = _is_zero(values)
+    # A divergence cannot fall below zero, so those at zero move as one, with a slope of zero.
+    values = jnp.where(empty, values.sum(where=empty) / jnp.maximum(empty.sum(), 1), values)
+    return values, with_unknown_dependence(rows, empty[:, None] & few_classes, spread)
+
+
+def _coefficients(factor: Matrix, indicators: Array, ridge: Number) -> tuple[Array, Array]:
+    weights = cho_solve((factor, True), indicators)
 
     def coefficients(shares: Array, mixtures: Array) -> Array:
         columns = weights @ mixtures
@@ -97,7 +129,11 @@ def discriminant_coefficients(
         return _scaled(columns, shares * rest, _is_zero(shares) | (rest <= 0))
 
     shares, rows = eigenpairs(indicators.T @ (indicators - ridge * weights), coefficients)
-    return shares, with_unknown_dependence(rows, _is_zero(shares)[:, None], (gram, indicators))
+    return shares, with_unknown_dependence(rows, _is_zero(shares)[:, None], (factor, indicators))
+
+
+def _inverse_along(factor: Matrix, probes: Array) -> Array:
+    return jnp.square(solve_triangular(factor, probes, lower=True)).sum() / jnp.square(probes).sum()
 
 
 @jax.custom_jvp

@@ -195,6 +195,18 @@ def in_coordinates(moments: ClassMoments, origin: Array, axes: Array) -> ClassMo
     return moments._replace(means=means, within=within, dissimilar=dissimilar)
 
 
+def rescaled(moments: ClassMoments, factors: np.ndarray, columns: np.ndarray) -> ClassMoments:
+    """The class moments of some rising `columns`, each multiplied by its factor."""
+    if len(columns) < len(moments.within):
+        within = moments.within[np.ix_(columns, columns)]
+        moments = moments._replace(means=moments.means[:, columns], within=within)
+    if np.all(factors == 1):
+        return moments
+    within = moments.within * factors
+    within *= factors[:, None]
+    return moments._replace(means=moments.means * factors, within=within)
+
+
 def pairwise_scatter(means: Array, present: Array) -> Array:
     """The sum of (μi − μj)(μi − μj)ᵀ over ordered pairs of the means that are `present`."""
     deviations = weighted_deviations(means, present.astype(means.dtype)).T

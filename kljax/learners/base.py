@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from kljax.core.host.merging import Summary
 from kljax.errors import InputError
 from kljax.labels import as_labels, encode
 from kljax.learners.samples import Samples, check_learnable, labelled
@@ -17,7 +18,7 @@ from kljax.learners.settings import Pca, check_settings
 from kljax.model.distances import AbsoluteDifferences, Signed, SquaredEuclidean
 from kljax.model.gallery import Gallery, known_classes, nearest_ids
 from kljax.model.metric import Metric
-from kljax.model.stages import Centre, Project, SideBySide
+from kljax.model.stages import Centre, Project
 from kljax.runtime.arrays import as_numbers, checked_features, dense
 from kljax.runtime.interrupts import interruptible
 from kljax.runtime.namespaces import Array, holds_jax, nodes, read_only
@@ -33,7 +34,7 @@ class Traits(NamedTuple):
     # The rest concern a `MomentLearner`.
     dissimilar: Callable[[Samples, float], np.ndarray] | None = None  # In place of all pairs'.
     matrices: int = 16  # Float64 matrices of the solved size that are alive at once.
-    shrinkage_rule: Callable[[int, float], float] | None = None
+    from_summary: Callable[[Summary], Fit] | None = None  # In place of shrinking and `solve`.
     ridge_floor: float = 0.3  # For a singular covariance: the least multiple of the rule to try.
     needs_rows: str | None = None  # Why it has no `partial_fit`.
 
@@ -281,11 +282,15 @@ class MetricLearner(
 
     @property
     def components_(self) -> np.ndarray | None:
-        """The directions of the last projection, as rows, or None if there is none."""
-        stages = self.metric_.stages
-        last = nodes(stages[-1] if isinstance(stages[-1], SideBySide) else stages)
-        found = [stage.components for stage in last if isinstance(stage, Project)]
-        return np.vstack(found) if found else None
+        """The directions of the last projection, as rows, or None if there is none.
+
+        A `KLDiscriminant`'s are weights on the training rows if it has a kernel. They leave out a
+        remainder that is not a plain projection of the features.
+        """
+        for stage in reversed(self.metric_.stages):
+            if found := [node.components for node in nodes(stage) if isinstance(node, Project)]:
+                return np.vstack([part for part in found if part.shape[1] == found[0].shape[1]])
+        return None
 
     @property
     def signs_(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
 from kljax import core
+from kljax.core.host.blocks import extremes_of
 from kljax.core.host.merging import Groups, Summary, camera_groups, total_scatter
 from kljax.core.host.ridge import invertible, variance_unit
 from kljax.core.moments import ClassMoments, in_coordinates, similar_pair_moments
@@ -123,7 +124,7 @@ class MomentLearner(MetricLearner):
         self, moments: ClassMoments, space: Space, automatic: Callable[[], float] | None = None
     ) -> ClassMoments:
         """Settle the ridge, and add it. Without `automatic`, "auto" follows the rule."""
-        unit, rule = variance_unit(moments), self._traits.shrinkage_rule
+        unit = variance_unit(moments)
         if self.eps is not None:
             self.shrinkage_ = self.eps / unit
         elif not is_auto(self.shrinkage):
@@ -132,7 +133,7 @@ class MomentLearner(MetricLearner):
             self.shrinkage_ = automatic()
         else:
             size = len(moments.within), float(moments.degrees_of_freedom)
-            self.shrinkage_ = (rule or by_rule)(*size)
+            self.shrinkage_ = by_rule(*size)
         self.eps_ = self.shrinkage_ * unit if self.eps is None else float(self.eps)
         return invertible(moments, self.eps_, space.mean.dtype)
 
@@ -228,12 +229,16 @@ class MomentLearner(MetricLearner):
         count += self._summary.classes.counts.sum() if self._summary else 0
         by_camera = None
         # The spread of all the rows gives the principal axes, and the span while rows are few.
-        if self.pooling == "pairs" or self.pca is not None or count <= width:
+        in_span = count <= width and traits.from_summary is None
+        if self.pooling == "pairs" or self.pca is not None or in_span:
             names = 0 * samples.classes if cameras is None else as_labels(cameras, "cameras")
             by_camera = camera_groups(samples.rows, names)
         classes = Groups(labels, counts, means, within * divisor)
         dtype = working_dtype(samples.rows)
-        return Summary(classes, float(divisor), by_camera, cameras is not None, dtype.name)
+        extremes = extremes_of(samples.rows)
+        return Summary(
+            classes, float(divisor), by_camera, cameras is not None, dtype.name, extremes
+        )
 
     @available_if(_can_stream)
     @interruptible
@@ -251,10 +256,9 @@ class MomentLearner(MetricLearner):
             >>> model.add_summaries(parts).predict([[6.0]]).tolist()
             ['b']
         """
-        pooling = self.pooling
         total, *others = [self._summary, *summaries] if self._summary else summaries
         for other in others:
-            total = total.merged(other, classes_may_split=pooling == "samples")
+            total = total.merged(other, classes_may_split=self.pooling == "samples")
         labels, counts, means, _ = total.classes
         if last:
             check_learnable(counts)
@@ -262,13 +266,17 @@ class MomentLearner(MetricLearner):
         self._summary, self.n_features_in_ = total, means.shape[1]
         if len(counts) < 2 or not total.divisor:
             return self
-        moments, mean = total.moments(pooling == "pairs"), counts @ means / counts.sum()
-        space = Space(mean.astype(total.dtype), origin=mean.astype(total.dtype))
-        if total.cameras and (self.pca is not None or len(mean) >= counts.sum()):
-            space, axes = principal_space(space.mean, total_scatter(total.cameras), self.pca or 1.0)
-            moments = in_coordinates(moments, space.mean, axes)
-        metric, embeddings = self._solved(space, self._shrunk(moments, space))
+        metric, embeddings = (self._traits.from_summary or self._solved_summary)(total)
         return self._keep(metric, Gallery(labels, counts, read_only(embeddings)))
+
+    def _solved_summary(self, total: Summary) -> Fit:
+        moments = total.moments(self.pooling == "pairs")
+        counts, mean = moments.counts, total.mean
+        space = Space(mean, origin=mean)
+        if total.cameras and (self.pca is not None or len(mean) >= counts.sum()):
+            space, axes = principal_space(mean, total_scatter(total.cameras), self.pca or 1.0)
+            moments = in_coordinates(moments, mean, axes)
+        return self._solved(space, self._shrunk(moments, space))
 
 
 def _lists_the_classes(values: ArrayLike, y: ArrayLike) -> bool:

@@ -36,6 +36,11 @@ class Fold(NamedTuple):
     sets: np.ndarray  # Codes from 0.
     relevance: Relevance | None  # None where rows are ranked against class means, not each other.
 
+    @property
+    def has_match(self) -> np.ndarray:
+        """For each held-out row, whether its class has another set among them."""
+        return np.bincount(self.classes[first_rows(self.sets)])[self.classes] > 1
+
     def precisions(self, embedded: np.ndarray, distance: Distance = EUCLIDEAN) -> np.ndarray:
         """The average precision of each held-out row, or 0 if it has no match."""
         if self.relevance is None:
@@ -57,6 +62,19 @@ class Fold(NamedTuple):
 
 def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]:
     """At most about `most` of the samples, and folds of those. No folds if they are too few."""
+    sample, by_identity, dealt = validation_rows(samples, most)
+    folds: list[Fold] = []
+    for index in range(FOLDS):
+        train, held_out = np.flatnonzero(dealt != index), np.flatnonzero(dealt == index)
+        if fold := fold_of(sample, train, held_out, by_identity):
+            folds.append(fold)
+        if sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
+            break
+    return sample, folds
+
+
+def validation_rows(samples: Samples, most: int) -> tuple[Samples, bool, np.ndarray]:
+    """At most about `most` of the samples, whether to hold out identities, and each row's fold."""
     classes, counts = samples.classes, samples.counts
     shuffled = np.random.default_rng(0).permutation(len(counts))
     by_identity = bool(np.count_nonzero(counts > 1) >= MANY_CLASSES)
@@ -82,7 +100,22 @@ def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]
         sets = encode(sample.sets)
         turns = places_within(classes[first_rows(sets)], turns[first_rows(sets)])[sets]
     dealt = np.argsort(turn)[classes] if by_identity else turns + shuffled[classes]
-    return sample, _folds(sample, dealt % FOLDS, by_identity)
+    return sample, by_identity, dealt % FOLDS
+
+
+def fold_of(
+    sample: Samples, train: np.ndarray, held_out: np.ndarray, by_identity: bool
+) -> Fold | None:
+    """None if these rows are too few to validate on."""
+    classes = encode(sample.classes[held_out])
+    sizes = np.bincount(sample.classes[train], minlength=1)
+    sets = encode(held_out if sample.sets is None else sample.sets[held_out])
+    owners = classes[first_rows(sets)]
+    queries = np.count_nonzero(np.bincount(owners)[owners] > 1)
+    if queries < FEWEST_QUERIES or np.count_nonzero(sizes) < 2 or sizes.max() < 2:
+        return None
+    relevance = _relevance(sample, held_out, sets) if by_identity else None
+    return Fold(train, held_out, classes, sets, relevance)
 
 
 def choose(
@@ -110,23 +143,6 @@ def _distances_from_mean(samples: Samples, chosen: np.ndarray) -> np.ndarray:
     mean = samples.mean.astype(np.float64)
     blocks = row_blocks((len(chosen), len(mean)), numbers=2**18)
     return np.concatenate([squared_norms(samples.rows[chosen[block]] - mean) for block in blocks])
-
-
-def _folds(sample: Samples, dealt: np.ndarray, by_identity: bool) -> list[Fold]:
-    folds: list[Fold] = []
-    for index in range(FOLDS):
-        train, held_out = np.flatnonzero(dealt != index), np.flatnonzero(dealt == index)
-        classes = encode(sample.classes[held_out])
-        sizes = np.bincount(sample.classes[train], minlength=1)
-        sets = encode(held_out if sample.sets is None else sample.sets[held_out])
-        owners = classes[first_rows(sets)]
-        queries = np.count_nonzero(np.bincount(owners)[owners] > 1)
-        if queries >= FEWEST_QUERIES and np.count_nonzero(sizes) > 1 and sizes.max() > 1:
-            relevance = _relevance(sample, held_out, sets) if by_identity else None
-            folds.append(Fold(train, held_out, classes, sets, relevance))
-        if sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
-            break
-    return folds
 
 
 def _relevance(sample: Samples, held_out: np.ndarray, sets: np.ndarray) -> Relevance:

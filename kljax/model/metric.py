@@ -10,7 +10,7 @@ import numpy as np
 from kljax.core import factors
 from kljax.errors import InputError
 from kljax.model.distances import EUCLIDEAN, AbsoluteDifferences, Distance, Signed, SquaredEuclidean
-from kljax.model.stages import Centre, GaussianKernel, Normalise, Project, Stage, through
+from kljax.model.stages import KERNELS, NORMALISING, Centre, Normalise, Project, Stage, through
 from kljax.retrieval.scoring import distance_blocks
 from kljax.retrieval.search import check_search, search, smallest
 from kljax.runtime.arrays import as_array
@@ -110,7 +110,7 @@ class Metric(NamedTuple):
     @property
     def is_quadratic(self) -> bool:
         """Whether the distance is (x − z)ᵀ M (x − z) for some M."""
-        return not self._has(Normalise | GaussianKernel | AbsoluteDifferences)
+        return not self._has(NORMALISING | KERNELS | AbsoluteDifferences)
 
     def embed(self, X: Array) -> Array:
         """Pass rows through the stages.
@@ -225,7 +225,7 @@ class Metric(NamedTuple):
         """
         sets, dtype = as_array(sets), working_dtype(embedded)
         means = group_means(embedded, sets, num_sets)[1].astype(dtype)
-        if not self._has(Normalise):
+        if not self._has(NORMALISING):
             return means
         lengths = group_means(squared_norms(embedded)[:, None] ** 0.5, sets, num_sets)[1]
         return Normalise(1.0, 1.0)(means) * lengths.astype(dtype)

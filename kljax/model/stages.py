@@ -1,9 +1,10 @@
 """The steps of an embedding. Each is a few arrays and one pure function, for NumPy and for JAX."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 from kljax.core.kernels import gaussian_kernel
+from kljax.core.sketches import folded
 from kljax.runtime.namespaces import Array, namespace
 from kljax.runtime.products import product, squared_norms
 from kljax.runtime.stored import StoredRows, compare_by_region
@@ -44,6 +45,25 @@ class Project(NamedTuple):
         return product(rows, self.components)
 
 
+class Deflate(NamedTuple):
+    """x less the rows of `amounts`, each times x's inner product with that row of `components`."""
+
+    components: Array
+    amounts: Array
+
+    def __call__(self, rows: Array) -> Array:
+        return rows - product(product(rows, self.components), self.amounts.T)
+
+
+class Fold(NamedTuple):
+    """Cut a row into pieces, multiply each by its row of `signs`, and add them up."""
+
+    signs: Array
+
+    def __call__(self, rows: Array) -> Array:
+        return folded(rows, self.signs)
+
+
 class Normalise(NamedTuple):
     """Divide each row by `unit`, and then by its length to the `power`."""
 
@@ -54,6 +74,18 @@ class Normalise(NamedTuple):
         squares = squared_norms(rows)[:, None] / self.unit**2
         lengths = namespace(squares).where(squares > 0, squares, 1) ** (self.power / 2)
         return rows / (self.unit * lengths)
+
+
+class NormaliseParts(NamedTuple):
+    """Divide each part by its length to the `power`. A row of `parts` marks a part's columns."""
+
+    parts: Array
+    power: Array
+
+    def __call__(self, rows: Array) -> Array:
+        squares = product(rows**2, self.parts)
+        lengths = namespace(squares).where(squares > 0, squares, 1) ** (self.power / 2)
+        return rows / product(lengths, self.parts.T)
 
 
 class SideBySide(NamedTuple):
@@ -84,4 +116,34 @@ class GaussianKernel(NamedTuple):
         return gaussian_kernel(self.rates, distances)
 
 
-STAGES = (Centre, Scale, Project, Normalise, SideBySide, DistancesToStored, GaussianKernel)
+class SketchedKernel(NamedTuple):
+    """Projections of RBF kernels whose linear term is exact, and whose others come from sketches.
+
+    `signs` and `sketches` have an entry for each region. The rest have one for each projection.
+    """
+
+    signs: tuple[Array, ...]
+    sketches: tuple[StoredRows, ...]
+    rates: tuple[Array, ...]
+    coefficients: tuple[Array, ...]
+    linear: tuple[StoredRows, ...]
+
+    def __call__(self, rows: Array) -> Array:
+        xp, own = namespace(self, rows), [folded(rows, signs) for signs in self.signs]
+        distances = compare_by_region(self.sketches, xp.concat(own, axis=1), as_distances=True)
+        norms = xp.stack([squared_norms(sketch) for sketch in own])
+        parts = [
+            product(gaussian_kernel(rates, distances), coefficients)
+            + linear.compare(rows, as_distances=False)
+            * (1 + gaussian_kernel(rates, norms))[:, None]
+            for rates, coefficients, linear in zip(*self[2:], strict=True)
+        ]
+        return xp.concat(parts, axis=1)
+
+
+NORMALISING = Normalise | NormaliseParts
+KERNELS = GaussianKernel | SketchedKernel
+STAGES = (
+    *(Centre, Scale, Project, Deflate, Fold, SideBySide, DistancesToStored),
+    *get_args(NORMALISING | KERNELS),
+)

@@ -27,6 +27,15 @@ def pivoted_cholesky(matrix: np.ndarray, noise: float) -> tuple[np.ndarray, np.n
     return factor, pivots - 1, int(rank)
 
 
+def inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """L⁻¹, where LLᵀ is `matrix`, which is overwritten. It is NaN unless that is definite."""
+    size, upper = len(matrix), np.asfortranarray(matrix.T)
+    if _call("potrf", upper.dtype, "U", size, upper, size):
+        return np.full_like(matrix, np.nan)
+    _call("trtri", upper.dtype, "U", "N", size, upper, size)
+    return np.tril(upper.T)
+
+
 def solve_lower(triangle: np.ndarray, right: np.ndarray, transposed: bool = False) -> np.ndarray:
     """T⁻¹B or T⁻ᵀB, in the dtype of the lower triangle T."""
     size, answer = len(triangle), np.array(right, triangle.dtype, order="F")

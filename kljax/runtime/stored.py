@@ -1,13 +1,20 @@
 """Products with a table of centred and scaled rows that is too large to form whole."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kljax.runtime.blocks import BLOCK_NUMBERS, consecutive_slices, in_threads, row_blocks, slices
+from kljax.runtime.blocks import (
+    BLOCK_NUMBERS,
+    consecutive_slices,
+    in_threads,
+    row_blocks,
+    slices,
+    stacked,
+)
 from kljax.runtime.namespaces import Array, namespace, nodes
 from kljax.runtime.products import (
     add_gram,
@@ -41,9 +48,10 @@ class StoredRows(NamedTuple):
             norms += squared_norms(block) if as_distances else 0
         return as_squared_distances(total, squared_norms(rows), norms) if as_distances else total
 
-    def gram(self, dtype: DTypeLike | None = None) -> np.ndarray:
-        """The rows' inner products with each other, summed in `dtype`."""
-        gram = np.zeros((len(self.values), len(self.values)), dtype or self.steps.dtype)
+    def gram(self, dtype: DTypeLike | None = None, out: np.ndarray | None = None) -> np.ndarray:
+        """The rows' inner products with each other, summed in `dtype`, or into zeros `out`."""
+        shape = len(self.values), len(self.values)
+        gram = np.zeros(shape, dtype or self.steps.dtype) if out is None else out
         for _, block in self._column_blocks():
             add_gram(gram, block)
         return mirror_lower(gram)
@@ -52,6 +60,15 @@ class StoredRows(NamedTuple):
         """A weighted sum of the rows for each row of `weights`."""
         weights = weights.astype(self.steps.dtype)
         return np.hstack([product(weights, block.T) for _, block in self._column_blocks()])
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """`function` of the rows, a few at a time."""
+
+        def apply(rows: slice) -> np.ndarray:
+            return function((self.values[rows] - self.origin) * self.steps)
+
+        blocks = row_blocks(self.values.shape, numbers=2**20)
+        return stacked(in_threads(apply, blocks), len(self.values))
 
     def copied(self, in_eight_bits: bool) -> "StoredRows":
         """A copy that shares nothing with the caller's rows."""
@@ -82,6 +99,17 @@ def compare_by_region(regions: tuple[StoredRows, ...], rows: Array, as_distances
     pairs = zip(regions, places, strict=True)
     parts = [region.compare(rows[:, place], as_distances) for region, place in pairs]
     return parts[0][None] if len(parts) == 1 else namespace(*parts).stack(parts)
+
+
+def combine_by_region(
+    regions: tuple[StoredRows, ...], weights: np.ndarray, seen: np.ndarray
+) -> np.ndarray:
+    """`combine` for consecutive runs of columns, with zeros for those that are not `seen`."""
+    places = consecutive_slices(len(region.origin) for region in regions)
+    sums = np.zeros((len(weights), places[-1].stop), regions[0].steps.dtype)
+    for index in np.flatnonzero(seen):
+        sums[:, places[index]] = regions[index].combine(weights)
+    return sums
 
 
 def rows_at_once(constants: tuple, width: int) -> int:

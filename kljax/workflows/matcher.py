@@ -68,6 +68,8 @@ class Matcher:
         fitted = dict(model.fitted)
         if (names := fitted.pop("feature_names_in_", None)) is not None:
             self.columns = tuple(names)
+        if self.training is None:
+            self.training = fitted.get("fingerprints_")
         self.model = replace(model, fitted=fitted)
 
     @cached_property

@@ -14,7 +14,7 @@ from kljax.labels import encode, joined
 from kljax.model.gallery import Gallery
 from kljax.retrieval.search import check_count
 from kljax.runtime.files import PathLike, check_writable, editing, is_same_file
-from kljax.sightings import classes_sharing, fingerprints
+from kljax.sightings import telling_fingerprints
 from kljax.workflows.calibration import calibrated, check_calibration
 from kljax.workflows.embedding import Embedded, embed, embedded_classes, expected_by
 from kljax.workflows.extraction import Features, Size, extractor_for, vectors_of
@@ -87,8 +87,7 @@ def fit(
     extractor = extractor_for(data, features, size)
     data = replace(data, features=(vectors := vectors_of(data, extractor)))
     matcher = fitted_matcher(learner, data, extractor)
-    prints = fingerprints(vectors)
-    matcher.training = np.unique(prints[classes_sharing(prints, encode(data.labels)) == 1])
+    matcher.training = telling_fingerprints(vectors, encode(data.labels))
     if false_accept is not None:
         matcher = calibrated(matcher, data, false_accept)
     if output is not None:

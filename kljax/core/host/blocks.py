@@ -15,16 +15,27 @@ class Blocks(NamedTuple):
     lengths: np.ndarray  # A row for each region, and a column for each descriptor's block.
     energies: np.ndarray  # Each block's mean squared distance from its mean.
     dtype: np.dtype
+    factors: np.ndarray | float = 1.0  # What each column is multiplied by first.
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, lengths: ArrayLike) -> "Blocks":
+    def of(
+        cls,
+        rows: np.ndarray,
+        weights: np.ndarray,
+        lengths: ArrayLike,
+        factors: np.ndarray | float = 1.0,
+    ) -> "Blocks":
         table, dtype = np.atleast_2d(lengths), working_dtype(rows)
         if table.shape[1] == 1:
-            return cls(table, np.ones(1), dtype)
+            return cls(table, np.ones(1), dtype, factors)
 
         def by_block(values: np.ndarray) -> np.ndarray:
             starts = table.cumsum() - table.ravel()
-            return np.add.reduceat(values, starts).reshape(table.shape).sum(axis=0)
+            return (
+                np.add.reduceat(values * np.square(factors), starts)
+                .reshape(table.shape)
+                .sum(axis=0)
+            )
 
         mean, shares = mean_row(rows, weights), (weights / weights.sum()).astype(dtype)
         variances = np.zeros(len(mean))
@@ -33,10 +44,27 @@ class Blocks(NamedTuple):
         # A block that never varies, as colour does not in grey images, must not be blown up.
         rounding = 16 * np.finfo(dtype).eps ** 2 * by_block(np.square(mean, dtype=float))
         energies = by_block(variances)
-        return cls(table, np.where(energies > rounding, energies, np.inf), dtype)
+        return cls(table, np.where(energies > rounding, energies, np.inf), dtype, factors)
 
     def scales(self, shares: Sequence[float] | None = None) -> np.ndarray:
         """A factor for each feature that makes each block's energy its share: by default, equal."""
-        factors = np.sqrt(np.divide(shares or 1 / len(self.energies), self.energies))
-        by_piece = np.tile(factors.astype(self.dtype), len(self.lengths))
-        return np.repeat(by_piece, self.lengths.ravel())
+        by_block = np.sqrt(np.divide(shares or 1 / len(self.energies), self.energies))
+        by_column = np.repeat(np.tile(by_block, len(self.lengths)), self.lengths.ravel())
+        return (by_column * self.factors).astype(self.dtype)
+
+
+def extremes_of(rows: np.ndarray) -> np.ndarray:
+    """Each column's least value, and its greatest."""
+    return np.stack([rows.min(axis=0), rows.max(axis=0)]).astype(np.float64)
+
+
+def to_unit_ranges(extremes: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A factor for each column of `dtype` rows that makes its range 1, or 0 if it never varies.
+
+    Unlike a deviation, a range does not blow up a column that is nearly always zero.
+    """
+    ranges, rounding = (
+        extremes[1] - extremes[0],
+        4 * np.finfo(dtype).eps * abs(extremes).max(axis=0),
+    )
+    return 1 / np.where(ranges > rounding, ranges, np.inf)

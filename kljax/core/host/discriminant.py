@@ -4,48 +4,91 @@ A relative ridge is a multiple of the mean squared distance from a sample to its
 Unlike a shrinkage, a good one carries over from a subsample to all the rows.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from kljax.core.discriminant import (
-    discriminant_coefficients,
-    discriminant_directions,
-)
+from kljax.core.discriminant import coefficients_and_leverage, directions_and_leverage
 from kljax.core.kernels import gaussian_kernel
 from kljax.core.moments import ClassMoments
 from kljax.errors import InputError
-from kljax.runtime.blocks import bucket, padded
+from kljax.runtime.blocks import bucket, padded, row_blocks
 from kljax.runtime.devices import call_in_float64
 from kljax.runtime.groups import group_means
-from kljax.runtime.products import as_squared_distances
+from kljax.runtime.products import as_squared_distances, product
 
 FLOAT32_ABOVE = 8192  # Samples. The ridge keeps such a system well conditioned, and memory matters.
+EXACT_LEVERAGE, PROBES = 1024, 256  # A larger system's leverage is estimated from so many rows.
 
 
-def from_moments(moments: ClassMoments, dtype: np.dtype) -> np.ndarray:
-    """Directions as rows, from the shrunk moments of `dtype` rows."""
-    classes = len(moments.counts)
-    spread = padded(moments.spread, bucket(classes, 16))
-    values, directions = call_in_float64(discriminant_directions, moments.within, spread)
-    return directions[: _useful(values, classes, dtype)]
+class Directions(NamedTuple):
+    """They embed a row as `components` · row − `offsets`, at unit variance within classes."""
+
+    components: np.ndarray
+    offsets: np.ndarray
+    means: np.ndarray  # Each class's mean embedding.
+    noise: float  # See `fresh_noise`.
+
+
+class Centred(NamedTuple):
+    """A Gram matrix and class indicators, as `discriminant_coefficients` takes them."""
+
+    gram: np.ndarray
+    indicators: np.ndarray
+    class_rows: np.ndarray  # The mean of each class's rows of the matrix, before it was centred.
+    unit: float  # The mean squared distance from a sample to its class's mean.
+
+
+def from_moments(moments: ClassMoments, dtype: np.dtype) -> Directions:
+    """From the shrunk moments of `dtype` rows."""
+    counts, width = moments.counts, len(moments.within)
+    spread = padded(moments.spread, bucket(len(counts), 16))
+    chosen = _probed(width)
+    probes = (np.arange(width)[:, None] == chosen).astype(float)
+    values, directions, leverage = call_in_float64(
+        directions_and_leverage, moments.within, spread, float(moments.ridge), probes
+    )
+    directions = directions[: useful(values, len(counts), dtype)]
+    means = product(moments.means, directions)
+    offsets = counts @ means / counts.sum()
+    noise = fresh_noise(leverage * width, moments.divisor)
+    return Directions(directions, offsets, means - offsets, noise)
 
 
 def from_gram(
     gram: np.ndarray, classes: np.ndarray, weights: np.ndarray, relative_ridge: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Directions as weights on the samples, and the value of each at the samples' mean."""
-    count, class_count = len(gram), int(classes.max()) + 1
-    large = count > FLOAT32_ABOVE
-    shape = (count if large else bucket(count, 64), bucket(class_count, 16))
-    centred, indicators, means, unit = _centred_problem(
-        gram, classes, weights, shape, gram.dtype if large else np.dtype(np.float64)
+) -> Directions:
+    """As weights on the samples. A large `gram` is overwritten."""
+    count, counts, dtype = len(gram), np.bincount(classes, weights), gram.dtype
+    chosen = np.argsort(gram.diagonal(), kind="stable")[_probed(count)]
+    size = count if count > FLOAT32_ABOVE else bucket(count, 64)
+    if count <= FLOAT32_ABOVE:
+        gram = np.pad(gram.astype(np.float64, copy=False), (0, size - count))
+    problem = centred(gram, classes, weights, bucket(len(counts), 16))
+    # Each probe is a sample less its class's mean.
+    probes, roots = np.zeros((size, bucket(len(chosen), 64)), gram.dtype), np.sqrt(weights)
+    classmates = classes[:, None] == classes[chosen]
+    probes[:count, : len(chosen)] = -np.outer(roots / counts[classes], roots[chosen]) * classmates
+    probes[chosen, np.arange(len(chosen))] += 1
+    shares, rows, leverage = call_in_float64(
+        coefficients_and_leverage, gram, problem.indicators, relative_ridge * problem.unit, probes
     )
-    shares, rows = call_in_float64(
-        discriminant_coefficients, centred, indicators, relative_ridge * unit
-    )
-    scales = np.sqrt(weights * (weights.sum() - class_count)).astype(rows.dtype)
-    kept = rows[: _useful(shares, class_count, gram.dtype), :count] * scales
+    freedom = counts.sum() - len(counts)
+    kept = rows[: useful(shares, len(counts), dtype), :count] * (roots * freedom**0.5)
     kept -= kept.sum(axis=1, keepdims=True) * (weights / weights.sum())
-    return kept, kept @ means
+    means = product(problem.class_rows, kept)
+    offsets = counts @ means / counts.sum()
+    noise = fresh_noise(leverage * (count - len(counts)), freedom)
+    return Directions(kept, offsets, means - offsets, noise)
+
+
+def fresh_noise(fitted_dimensions: float, freedom: float) -> float:
+    """The squared length of a fresh sample's noise after whitening: tr(Σ (Σ₀ + εI)⁻¹), true Σ.
+
+    `fitted_dimensions` is the same with Σ₀ for Σ. It is too small, since whitening was fitted to
+    that very noise, and generalised cross-validation's factor corrects it.
+    """
+    return float(fitted_dimensions / max(1 - fitted_dimensions / freedom, 1e-9))
 
 
 def kernel_of(
@@ -56,41 +99,57 @@ def kernel_of(
     The RBF kernel is exp(−sharpness · d² / mean d²).
     """
     mixture = mixture.astype(grams.dtype)
-    inner = np.tensordot(mixture, grams, axes=1)
+    kernel = np.tensordot(mixture, grams, axes=1)
     if sharpness is None:
-        return inner, None
-    norms = inner.diagonal().copy()
-    rate = np.array([sharpness / (2 * np.average(norms, weights=weights) or 1)], grams.dtype)
-    return gaussian_kernel(rate, as_squared_distances(inner, norms, norms)[None]), rate * mixture
+        return kernel, None
+    norms = kernel.diagonal().copy()
+    rate = rate_of(sharpness, norms, weights)
+    for part in row_blocks(kernel.shape, numbers=2**18):
+        distances = as_squared_distances(kernel[part], norms[part], norms)
+        kernel[part] = gaussian_kernel(rate, distances[None])
+    return kernel, rate * mixture
 
 
-def _centred_problem(
-    gram: np.ndarray, classes: np.ndarray, weights: np.ndarray, shape: tuple, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """The Gram matrix and indicators for `discriminant_coefficients`, padded with zeros to `shape`.
+def rate_of(sharpness: float, norms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """sharpness / mean d², from the squared lengths of centred rows, as an array of one."""
+    return np.array([sharpness / (2 * np.average(norms, weights=weights) or 1)], norms.dtype)
 
-    Each sample is centred, and multiplied by the root of its weight. Then come the matrix's column
-    means, and the mean squared distance from a sample to its class's mean.
+
+def centred(gram: np.ndarray, classes: np.ndarray, weights: np.ndarray, columns: int) -> Centred:
+    """Centre each sample, and multiply it by the root of its weight, in place.
+
+    `gram` may be padded with zeros. The indicators are padded likewise, and to `columns`.
     """
-    count, shares, roots = len(gram), weights / weights.sum(), np.sqrt(weights)
-    counts, class_rows = group_means(gram, classes, weights=weights)
+    count, shares, roots = len(classes), weights / weights.sum(), np.sqrt(weights)
+    used = gram[:count, :count]
+    counts, class_rows = group_means(used, classes, weights=weights)
     means = counts @ class_rows / counts.sum()
-    centred, indicators = np.zeros((shape[0], shape[0]), dtype), np.zeros(shape, dtype)
-    used = np.subtract(gram, means.astype(dtype), out=centred[:count, :count])
-    used -= (means - shares @ means).astype(dtype)[:, None]
-    indicators[np.arange(count), classes] = counts[classes] ** -0.5
-    indicators[:count, : len(counts)] -= np.sqrt(counts) / counts.sum()
-    if weights.max() > 1:
-        used *= roots * roots[:, None]
-        indicators[:count] *= roots[:, None]
-    total = weights @ (gram.diagonal() - means)
-    within = weights @ (gram.diagonal() - class_rows[classes, np.arange(count)])
+    total = weights @ (used.diagonal() - means)
+    within = weights @ (used.diagonal() - class_rows[classes, np.arange(count)])
     unit = within / (counts.sum() - len(counts)) if within > 1e-6 * total else total / counts.sum()
-    return centred, indicators, means.astype(dtype), float(unit)
+    used -= means.astype(gram.dtype)
+    used -= (means - shares @ means).astype(gram.dtype)[:, None]
+    if weights.max() > 1:
+        used *= roots
+        used *= roots[:, None]
+    targets = np.zeros((len(gram), columns), gram.dtype)
+    targets[:count, : len(counts)] = indicators(classes, counts) * roots[:, None]
+    return Centred(gram, targets, class_rows, float(unit))
 
 
-def _useful(values: np.ndarray, classes: int, dtype: np.dtype) -> int:
+def indicators(classes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A centred column for each class, which is 1 / √count higher for its own samples."""
+    return ((classes[:, None] == np.arange(len(counts))) - counts / counts.sum()) / np.sqrt(counts)
+
+
+def useful(values: np.ndarray, classes: int, dtype: np.dtype) -> int:
+    """How many of these falling divergences are more than rounding."""
     if not np.isfinite(values).all():
         raise InputError("The within-class covariance cannot be inverted. Raise `shrinkage`.")
     rounding = max(16 * np.finfo(dtype).eps, 1e-11) * values[0]
     return int(np.clip(np.count_nonzero(values > rounding), 1, classes - 1))
+
+
+def _probed(size: int) -> np.ndarray:
+    count = size if size <= EXACT_LEVERAGE else PROBES
+    return ((np.arange(count) + 0.5) * size / count).astype(int)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kljax.core.host.blocks import extremes_of
 from kljax.core.moments import ClassMoments, weighted_deviations, with_dissimilar
 from kljax.errors import InputError
 from kljax.labels import joined
@@ -46,6 +47,7 @@ class Summary(NamedTuple):
     cameras: Groups | None  # Only where the spread of all the rows is needed.
     has_cameras: bool
     dtype: str  # The precision that the rows were multiplied in.
+    extremes: np.ndarray  # Each column's least value, and its greatest.
 
     def merged(self, other: "Summary", classes_may_split: bool) -> "Summary":
         if self.has_cameras != other.has_cameras:
@@ -62,7 +64,13 @@ class Summary(NamedTuple):
             classes=self.classes.merged(other.classes),
             divisor=self.divisor + other.divisor + int((parts - 1).sum()),
             cameras=self.cameras and other.cameras and self.cameras.merged(other.cameras),
+            extremes=extremes_of(np.vstack([self.extremes, other.extremes])),
         )
+
+    @property
+    def mean(self) -> np.ndarray:
+        _, counts, means, _ = self.classes
+        return (counts @ means / counts.sum()).astype(self.dtype)
 
     def moments(self, with_pairs: bool) -> ClassMoments:
         _, counts, means, scatter = self.classes

@@ -24,6 +24,12 @@ def invertible(moments: ClassMoments, ridge: float, dtype: np.dtype) -> ClassMom
     return moments.shrunk(ridge)
 
 
+def with_relative_ridge(moments: ClassMoments, multiple: float, dtype: np.dtype) -> ClassMoments:
+    """Add to the scatter a multiple of the mean squared distance from a sample to its class."""
+    shrinkage = multiple * len(moments.within) / moments.divisor
+    return invertible(moments, shrinkage * variance_unit(moments), dtype)
+
+
 def check_varies(energy: float) -> None:
     """Raise if a measure of the samples' spread is zero."""
     if energy == 0:

@@ -1,41 +1,50 @@
-"""Three ways to the same discriminants: from moments, from Gram matrices, and Nyström's."""
+"""The ways to a discriminant: from moments, from Gram matrices, from sketches, and Nyström's."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kljax.core.host.discriminant import from_gram, from_moments, kernel_of
+from kljax.core.host.discriminant import Directions, from_gram, from_moments, kernel_of
 from kljax.core.host.merging import Groups
 from kljax.core.host.principal import fix_signs, nystrom_basis
-from kljax.core.host.ridge import check_varies, invertible, variance_unit
+from kljax.core.host.ridge import check_varies, with_relative_ridge
+from kljax.core.host.sketched_kernel import Sketches
+from kljax.core.host.weighting import Weighting
 from kljax.core.kernels import gaussian_kernel
-from kljax.core.moments import ClassMoments, class_moments
-from kljax.runtime.blocks import consecutive_slices, slices
+from kljax.core.moments import ClassMoments, rescaled
+from kljax.runtime.blocks import slices
 from kljax.runtime.groups import group_means, group_scatter
 from kljax.runtime.memory import FIT_OVERHEAD_BYTES, require_memory
 from kljax.runtime.products import product
-from kljax.runtime.stored import StoredRows, compare_by_region, rows_at_once
+from kljax.runtime.stored import StoredRows, combine_by_region, compare_by_region, rows_at_once
 
 Regions = tuple[StoredRows, ...]
 
 
 class Problem(NamedTuple):
-    rows: StoredRows  # The samples, with the mean and the scales that they are taken at.
-    classes: np.ndarray
-    weights: np.ndarray
+    scales: np.ndarray  # What each centred column is multiplied by.
     regions: np.ndarray  # The lengths of the runs of columns.
     sharpness: float | None  # None for the linear kernel.
     relative_ridge: float
+    weighting: Weighting
+
+
+class Labelled(NamedTuple):
+    rows: StoredRows  # The samples, with the mean and the scales that they are taken at.
+    classes: np.ndarray
+    weights: np.ndarray
 
 
 class Discriminant(NamedTuple):
     """It embeds x as `components` (x − mean), or with a kernel as `components` k(x) − `offsets`."""
 
     components: np.ndarray
-    means: np.ndarray  # Each class's mean embedding.
-    rows: np.ndarray | None = None  # Each sample's embedding, where that came at no cost.
+    offsets: np.ndarray
+    means: np.ndarray  # Where each class's samples are expected to lie.
+    variance: float  # Their mean squared distance from there.
+    divergences: np.ndarray  # Of the training classes along each direction, kept or not.
     rates: np.ndarray | None = None  # Of `gaussian_kernel`.
-    offsets: np.ndarray | None = None
+    linear: np.ndarray | None = None  # A sketched kernel's weights on the features.
 
 
 def scopes(regions: int) -> np.ndarray:
@@ -53,44 +62,51 @@ def distance_shares(discriminants: int) -> list[float]:
     return [0.5, *[0.5 / others] * others] if others else [1.0]
 
 
-def by_moments(problem: Problem) -> list[Discriminant]:
-    """For the linear kernel, and data that is taller than it is wide."""
-    (rows, mean, scales), classes = problem.rows, int(problem.classes.max()) + 1
-    width, dtype = len(mean), mean.dtype
-    job = f"A covariance of {width} features"
-    require_memory(FIT_OVERHEAD_BYTES + 48 * width * (width + classes), job, "Set `pca`")
-    moments = class_moments(rows, problem.classes, classes, problem.weights, "samples")
-    centred, found = (moments.means - mean).astype(dtype), []
+def by_moments(problem: Problem, moments: ClassMoments) -> list[Discriminant]:
+    """For the linear kernel, from the moments of the rows as they were given."""
+    scales, found = problem.scales, []
     for seen in scopes(len(problem.regions)):
-        columns, own = np.flatnonzero(np.repeat(seen, problem.regions)), moments
-        factors = scales[columns]
-        if len(columns) < width or np.any(factors != 1):
-            within = moments.within[np.ix_(columns, columns)] * np.outer(factors, factors)
-            own = moments._replace(means=moments.means[:, columns] * factors, within=within)
-        directions = _directions(own, problem)
-        components = np.zeros((len(directions), width), dtype)
-        components[:, columns] = directions * factors
-        fix_signs(components)
-        found.append(Discriminant(components, product(centred, components)))
+        columns = np.flatnonzero(np.repeat(seen, problem.regions))
+        own = rescaled(moments, scales[columns], columns)
+        one = _weighted(_directions(own, problem), problem, seen)
+        components = np.zeros((len(one.components), len(scales)), scales.dtype)
+        components[:, columns] = one.components * scales[columns]
+        found.append(_with_signs_fixed(one._replace(components=components)))
     return found
 
 
-def by_gram(problem: Problem, stored: Regions) -> list[Discriminant]:
+def by_gram(problem: Problem, data: Labelled, stored: Regions) -> list[Discriminant]:
     """Exactly, from the inner products of all the samples, which are `stored`."""
-    grams, weights = _grams(stored), problem.weights
+    grams = _grams(stored)
 
     def solved(seen: np.ndarray) -> Discriminant:
-        kernel, rates = kernel_of(grams, seen, weights, problem.sharpness)
-        solution = from_gram(kernel, problem.classes, weights, problem.relative_ridge)
-        components, offsets = (part.astype(kernel.dtype) for part in solution)
-        rows = product(kernel, components) - offsets
-        means = group_means(rows, problem.classes, weights=weights)[1].astype(rows.dtype)
-        return _finished(Discriminant(components, means, rows, rates, offsets), stored, seen)
+        kernel, rates = kernel_of(grams, seen, data.weights, problem.sharpness)
+        directions = from_gram(kernel, data.classes, data.weights, problem.relative_ridge)
+        return _finished(_weighted(directions, problem, seen)._replace(rates=rates), stored, seen)
 
     return [solved(seen) for seen in scopes(len(stored))]
 
 
-def by_landmarks(problem: Problem, stored: Regions, weights: np.ndarray) -> list[Discriminant]:
+def by_sketches(problem: Problem, data: Labelled, sketches: Sketches) -> list[Discriminant]:
+    """For the RBF kernel on rows that are too many and too long to keep."""
+    regions = data.rows.split(problem.regions)
+    grams, found = _grams(regions), []
+    for seen in scopes(len(regions)):
+        # The last use of a Gram matrix may overwrite it.
+        inner = grams.sum(axis=0) if seen.sum() > 1 else grams[seen.argmax()]
+        kernel, rates = sketches.kernel(inner, seen, data.weights, problem.sharpness or 0)
+        directions = from_gram(kernel, data.classes, data.weights, problem.relative_ridge)
+        found.append(_with_signs_fixed(_weighted(directions, problem, seen)._replace(rates=rates)))
+    del grams, inner, kernel
+    return [
+        one._replace(linear=sketches.linear_part(one.components, regions, np.asarray(one.rates)))
+        for one in found
+    ]
+
+
+def by_landmarks(
+    problem: Problem, data: Labelled, stored: Regions, weights: np.ndarray
+) -> list[Discriminant]:
     """In the span of some `stored` samples of these weights, from moments that stream past."""
     grams, everything, maps = _grams(stored), scopes(len(stored)), []
     for seen in everything:
@@ -98,30 +114,25 @@ def by_landmarks(problem: Problem, stored: Regions, weights: np.ndarray) -> list
         maps.append((seen, rates, nystrom_basis(kernel, shift=0 if rates is None else 1)))
     del grams, kernel
 
-    found, mean = [], problem.rows.origin
-    for (seen, rates, basis), total in zip(maps, _streamed(problem, stored, maps), strict=True):
+    found, totals = [], _streamed(data, stored, maps)
+    for (seen, rates, basis), total in zip(maps, totals, strict=True):
         freedom = total.counts.sum() - len(total.counts)
         within = np.divide(total.scatter, freedom, out=total.scatter)
-        moments = ClassMoments(total.counts, total.means, within, freedom)
-        directions = _directions(moments, problem)
-        means = total.means @ directions.T
-        offsets = np.average(means, axis=0, weights=total.counts)
-        directions, means, offsets = (
-            part.astype(mean.dtype) for part in (directions, means - offsets, offsets)
-        )
-        one = Discriminant(directions @ basis, means, None, rates, offsets)
+        directions = _directions(ClassMoments(total.counts, total.means, within, freedom), problem)
+        one = _weighted(directions, problem, seen)
+        one = one._replace(components=one.components @ basis, rates=rates)
         found.append(_finished(one, stored, seen))
     return found
 
 
-def require_memory_for_grams(problem: Problem, landmarks: int) -> None:
-    (count, width), classes = problem.rows.values.shape, int(problem.classes.max()) + 1
+def require_memory_for_grams(problem: Problem, count: int, landmarks: int) -> None:
+    width, classes = len(problem.scales), len(problem.weighting.counts)
     regions, discriminants = len(problem.regions), len(scopes(len(problem.regions)))
-    # Each discriminant's embeddings of all the rows, and its weights on the features.
-    results = discriminants * classes * (3 * count + (0 if problem.sharpness else width))
+    # Each discriminant's weights on the samples, and on the features.
+    results = discriminants * classes * (count + width)
     require_memory(
         FIT_OVERHEAD_BYTES
-        + problem.rows.steps.itemsize * ((regions + 6) * landmarks**2 + results)
+        + problem.scales.itemsize * ((regions + 5) * landmarks**2 + results)
         + (discriminants * 24 * landmarks**2 if landmarks < count else 0)
         + landmarks * (40 * classes + width),
         f"A discriminant on {landmarks} samples of {classes} classes",
@@ -129,15 +140,16 @@ def require_memory_for_grams(problem: Problem, landmarks: int) -> None:
     )
 
 
-def _streamed(problem: Problem, stored: Regions, maps: list[tuple]) -> list[Groups]:
+def _streamed(data: Labelled, stored: Regions, maps: list[tuple]) -> list[Groups]:
     """For each map into the landmarks' span: the classes of the samples' coordinates."""
-    (rows, mean, scales), totals = problem.rows, dict[int, Groups]()
+    (rows, mean, scales), totals = data.rows, dict[int, Groups]()
+    has_kernel = maps[0][1] is not None
     for block in slices(len(rows), rows_at_once(stored, len(mean))):
-        labels, codes = np.unique(problem.classes[block], return_inverse=True)
-        values = compare_by_region(stored, (rows[block] - mean) * scales, bool(problem.sharpness))
+        labels, codes = np.unique(data.classes[block], return_inverse=True)
+        values = compare_by_region(stored, (rows[block] - mean) * scales, has_kernel)
         for index, (seen, rates, basis) in enumerate(maps):
             kernel = values[seen > 0].sum(0) if rates is None else gaussian_kernel(rates, values)
-            coordinates, weights = product(kernel, basis), problem.weights[block]
+            coordinates, weights = product(kernel, basis), data.weights[block]
             counts, means = group_means(coordinates, codes, weights=weights)
             new = Groups(labels, counts, means, group_scatter(coordinates, codes, means, weights))
             totals[index] = totals[index].merged(new) if index in totals else new
@@ -145,28 +157,44 @@ def _streamed(problem: Problem, stored: Regions, maps: list[tuple]) -> list[Grou
 
 
 def _grams(stored: Regions) -> np.ndarray:
-    grams = np.stack([region.gram() for region in stored])
+    count = len(stored[0].values)
+    grams = np.zeros((len(stored), count, count), stored[0].steps.dtype)
+    for region, gram in zip(stored, grams, strict=True):
+        region.gram(out=gram)
     check_varies(np.einsum("rii->", grams))
     return grams
 
 
-def _directions(moments: ClassMoments, problem: Problem) -> np.ndarray:
-    dtype = problem.rows.steps.dtype
-    shrinkage = problem.relative_ridge * len(moments.within) / moments.divisor
-    return from_moments(invertible(moments, shrinkage * variance_unit(moments), dtype), dtype)
+def _directions(moments: ClassMoments, problem: Problem) -> Directions:
+    dtype = problem.scales.dtype
+    return from_moments(with_relative_ridge(moments, problem.relative_ridge, dtype), dtype)
+
+
+def _weighted(directions: Directions, problem: Problem, seen: np.ndarray) -> Discriminant:
+    """The directions that are worth keeping, each multiplied by the root of its weight."""
+    weighting, shares = problem.weighting, distance_shares(len(scopes(len(seen))))
+    weights = weighting.weights(directions.means, shares[0 if seen.all() else -1])
+    kept, roots = slice(len(weights)), np.sqrt(weights)
+    parts = (
+        directions.components[kept] * roots[:, None],
+        directions.offsets[kept] * roots,
+        weighting.fresh_means(directions.means[:, kept], directions.noise) * roots,
+    )
+    components, offsets, means = (part.astype(problem.scales.dtype) for part in parts)
+    return Discriminant(
+        components, offsets, means, weights.sum(), weighting.counts @ directions.means**2
+    )
 
 
 def _finished(found: Discriminant, stored: Regions, seen: np.ndarray) -> Discriminant:
-    """Fix the signs. A linear discriminant's weights on the samples first move to the features."""
-    components = found.components
+    """A linear discriminant's weights on the samples move to the features."""
     if found.rates is None:
-        places = consecutive_slices(len(region.steps) for region in stored)
-        components = np.zeros((len(components), places[-1].stop), components.dtype)
-        for index in np.flatnonzero(seen):
-            components[:, places[index]] = stored[index].combine(found.components)
-            components[:, places[index]] *= stored[index].steps
-    flips = fix_signs(components)
-    for embedded in (found.means, found.rows, found.offsets):
-        if embedded is not None:
-            embedded *= flips
-    return found._replace(components=components)
+        components = combine_by_region(stored, found.components, seen)
+        components *= np.concatenate([region.steps for region in stored])
+        found = found._replace(components=components)
+    return _with_signs_fixed(found)
+
+
+def _with_signs_fixed(found: Discriminant) -> Discriminant:
+    flips = fix_signs(found.components)
+    return found._replace(means=found.means * flips, offsets=found.offsets * flips)

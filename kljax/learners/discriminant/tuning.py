@@ -1,187 +1,204 @@
-"""Choose the discriminant's settings on held-out training data, one after another."""
+"""Choose the discriminant's settings by ranking embeddings that were computed as if held out."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from kljax.core.host.blocks import Blocks
-from kljax.core.host.discriminant import from_gram, kernel_of
+from kljax.core.host.discriminant import kernel_of
+from kljax.core.host.leave_out import Regression
 from kljax.errors import InputError
-from kljax.labels import encode
+from kljax.learners.discriminant.rules import (
+    FEWEST_TO_NORMALISE,
+    USUAL_POWER,
+    Choice,
+    Request,
+    Size,
+    usual_power,
+)
 from kljax.learners.samples import Samples
-from kljax.learners.validation import MANY_CLASSES, choose, validation_sample
+from kljax.learners.validation import Fold, choose, fold_of, validation_rows
 from kljax.model.stages import Normalise
 from kljax.runtime.blocks import in_threads
 from kljax.runtime.products import products_on_threads
 from kljax.runtime.stored import StoredRows
 
-RULE_RIDGE = 0.03
-RELATIVE_RIDGES = (1e-7, 1e-4, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-SHARPNESSES = (0.25, 0.5, 1.0, 2.0, 4.0)
-POWERS = (0.0, 0.7, 1.0)
-FEWEST_TO_NORMALISE = 8  # Directions. With fewer, a sample's length is much of what is known.
+RIDGE_STEP, SHARPNESS_STEP, MOST_STEPS = 10, 2, 3
+POWERS = (0.0, USUAL_POWER, 1.0)
 WEIGHT_ROUNDS = 2
+FEW_MISSES, FEW_MISSES_SHARE = 6, 0.02  # Of the precisions' sum: too little for a clear gain.
 
 
-class Choice(NamedTuple):
-    """A value for every setting."""
+def choose_settings(
+    samples: Samples, blocks: dict[bool, Blocks], request: Request
+) -> tuple[Choice, float]:
+    """The choice, and its relative ridge.
 
-    weights: tuple[float, ...]
-    sharpness: float | None  # None for the linear kernel.
-    relative_ridge: float
-    power: float
-
-
-class Size(NamedTuple):
-    """How much data there is."""
-
-    class_weights: np.ndarray
-    rows: float  # A row of weight 3 stands for three, but one of weight 0.1 is still a row.
-    width: int
-
-    @classmethod
-    def of(cls, samples: Samples) -> "Size":
-        rows = np.maximum(samples.row_weights * samples.unit, 1).sum()
-        return cls(samples.class_weights, rows, samples.rows.shape[1])
-
-    def shrinkage_per_ridge(self, sharpness: float | None) -> float:
-        """What turns a relative ridge into a shrinkage: dimensions for each degree of freedom."""
-        dimensions = self.rows - 1 if sharpness else min(self.width, self.rows - 1)
-        return dimensions / max(self.class_weights.sum() - len(self.class_weights), 1)
-
-    def can_normalise(self, sharpness: float | None) -> bool:
-        return (
-            min(len(self.class_weights) - 1, np.inf if sharpness else self.width)
-            >= FEWEST_TO_NORMALISE
-        )
-
-
-class Request(NamedTuple):
-    """The settings that a caller has fixed. None leaves one to be chosen."""
-
-    kernel: str | None
-    weights: tuple[float, ...] | None
-    sharpness: float | None
-    shrinkage: float | None
-    power: float | None
-
-    def by_rule(self, size: Size, blocks: int, kernel: str) -> Choice:
-        """What stands unless validation shows better.
-
-        Unseen identities want a broad kernel and embeddings near unit length: not at it, or samples
-        that resemble many others come first too often. A few known classes want neither.
-        """
-        many = len(size.class_weights) >= MANY_CLASSES
-        sharpness = None if kernel == "linear" else self.sharpness or (0.5 if many else 2.0)
-        ridge, power = RULE_RIDGE, self.power
-        if self.shrinkage is not None:
-            ridge = self.shrinkage / size.shrinkage_per_ridge(sharpness)
-        if power is None:
-            power = 0.7 if many and size.can_normalise(sharpness) else 0.0
-        return Choice(self.weights or (1 / blocks,) * blocks, sharpness, ridge, power)
-
-
-def choose_settings(samples: Samples, blocks: Blocks, request: Request) -> Choice:
-    """Choose on the rows without their copies, and carry the ridge over to all the rows."""
-    size = Size.of(samples)
-    fixed = request.kernel == "linear" and None not in (request.shrinkage, request.power)
-    if fixed and len(blocks.energies) == 1:
-        return request.by_rule(size, 1, "linear")
-    distinct = samples.without_copies()
-    choice = Tuner(distinct, blocks, request).choice()
+    Copies add no evidence, so all is chosen without them, and the ridge is then carried over.
+    """
+    whole, (standardize, first) = Size.of(samples), next(iter(blocks.items()))
+    is_open = request.is_open(len(first.energies))
+    distinct = samples.without_copies() if is_open else samples
+    size = validated = Size.of(distinct)
+    starts = [
+        request.by_rule(size, len(first.energies), kernel, standardize)
+        for kernel in request.kernels(size)
+    ]
+    choice = starts[0]
+    if is_open and distinct.degrees_of_freedom:
+        # The work grows as the cube of this, and a fit's as rows times features squared or more.
+        most = int(np.clip(distinct.rows.size**0.5 / 6, 900, 3000))
+        sample, by_identity, _ = validation_rows(distinct, most)
+        everything = np.arange(len(sample.rows))
+        if fold := fold_of(sample, everything, everything, by_identity):
+            tuner = Tuner(sample, fold, blocks, request, whole)
+            choice, validated = tuner.choice(starts), tuner.size
     if request.shrinkage is not None:
-        ridge = request.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
-        return choice._replace(relative_ridge=ridge)
-    repeats = samples.degrees_of_freedom / max(distinct.degrees_of_freedom, 1)
-    return choice._replace(relative_ridge=choice.relative_ridge * repeats)
+        return choice, request.relative_ridge(choice, whole, whole)
+    return choice, request.relative_ridge(choice, size, validated) * whole.freedom / size.freedom
 
 
 class Tuner:
-    """Scores choices on folds of a subsample, from one Gram matrix for each block."""
+    """Scores choices on a subsample, with one factorisation for each and no refits.
 
-    def __init__(self, samples: Samples, blocks: Blocks, request: Request) -> None:
-        self.samples, self.blocks, self.request = samples, blocks, request
-        self.size, (count, width) = Size.of(samples), samples.rows.shape
-        # A fifth of the rows, and no more than narrow data needs, keeps this near a fit's cost.
-        most = int(np.clip(count // 5, 900, np.clip(width, 1500, 3000)))
-        self.sample, self.folds = validation_sample(samples, most)
-        self._embedded: dict[Choice, list[np.ndarray]] = {}
+    `blocks` holds the columns' scales as given (False) and standardized (True), where allowed.
+    """
 
-    def choice(self) -> Choice:
-        """Weights first; then each kernel's sharpness, ridge and normalisation; then the kernel."""
-        request, blocks = self.request, len(self.blocks.energies)
-        possible = ["linear"] if request.shrinkage == 0 else ["linear", "rbf"]
-        kernels = [request.kernel] if request.kernel else possible
-        starts = [request.by_rule(self.size, blocks, kernel) for kernel in kernels]
-        weights = request.weights or self._weights(starts[0])
-        choices = [self._tuned(start._replace(weights=weights)) for start in starts]
-        return self._best(choices, choices[0])
+    def __init__(
+        self, sample: Samples, fold: Fold, blocks: dict[bool, Blocks], request: Request, whole: Size
+    ) -> None:
+        self.sample, self.fold, self.blocks, self.request = sample, fold, blocks, request
+        self.size, self.whole = Size.of(sample), whole
+        self._grams: dict[bool, np.ndarray] = {}
+        self._embedded: dict[Choice, tuple[np.ndarray, np.ndarray]] = {}
+        self._scores: dict[Choice, np.ndarray] = {}
 
-    def _tuned(self, choice: Choice) -> Choice:
-        request, samples = self.request, self.samples
-        if choice.sharpness and request.sharpness is None:
-            choice = self._vary(choice, "sharpness", SHARPNESSES)
-        if request.shrinkage is None:
-            # In a kernel's space, as in wide data, only the ridge weights some directions.
-            singular = choice.sharpness or self.size.width > samples.degrees_of_freedom
-            least = 0.01 if singular else 100 * np.finfo(samples.mean.dtype).eps
-            ridges = [r for r in RELATIVE_RIDGES if r >= least]
-            choice = self._vary(choice, "relative_ridge", ridges)
-        if request.power is None and self.size.can_normalise(choice.sharpness):
-            choice = self._vary(choice, "power", POWERS)
-        return choice
+    def choice(self, starts: Sequence[Choice]) -> Choice:
+        """From the rule's choice for each kernel: weights, ridge, kernel, units, and the rest."""
+        first = self._ridge(self._weights(starts[0]))
+        others = [
+            first._replace(sharpness=start.sharpness, caution=max(first.caution, 1))
+            for start in starts[1:]
+        ]
+        best = self._best(first, others, doubt=0.5)
+        best = self._best(best, [best._replace(standardize=units) for units in self.blocks])
+        if best != first:
+            best = self._ridge(best)
+        if best.sharpness and self.request.sharpness is None:
+            best = self._walk(best, "sharpness", SHARPNESS_STEP)
+        return self._power(best)
 
-    def _weights(self, choice: Choice) -> tuple[float, ...]:
+    def _weights(self, choice: Choice) -> Choice:
         """Try each block at twice its weight. The surer a gain or loss, the further it moves."""
-        for _ in range(WEIGHT_ROUNDS if len(choice.weights) > 1 and self.folds else 0):
+        for _ in range(
+            WEIGHT_ROUNDS if len(choice.weights) > 1 and not self.request.weights else 0
+        ):
+            if self._leaves_nothing_to_gain(choice):
+                break
             weights = np.array(choice.weights)
             doubled = weights * (1 + np.eye(len(weights)))
-            trials = [choice, *(choice._replace(weights=tuple(row)) for row in doubled)]
-            scores = np.hstack(self._precisions(trials))
+            scores = self._precisions(
+                [choice, *(choice._replace(weights=tuple(w)) for w in doubled)]
+            )
             gains = scores[1:] - scores[0]
             certainty = gains.mean(axis=1) / (gains.std(axis=1) / gains.shape[1] ** 0.5 + 1e-12)
             weights *= 2 ** np.clip(np.nan_to_num(certainty) / 4, -1, 1)
             choice = choice._replace(weights=tuple(weights / weights.sum()))
-        return choice.weights
+            self._embedded.clear()
+        return choice
 
-    def _vary(self, choice: Choice, name: str, values: Sequence[Any]) -> Choice:
-        return self._best([choice._replace(**{name: value}) for value in values], choice)
+    def _ridge(self, choice: Choice) -> Choice:
+        fixed = self.request.shrinkage is not None
+        return choice if fixed else self._walk(choice, "caution", RIDGE_STEP)
 
-    def _best(self, choices: Sequence[Choice], preferred: Choice) -> Choice:
-        precisions = self._precisions(choices) if self.folds and len(choices) > 1 else []
-        return choose(choices, precisions, choices.index(preferred), doubt=1)
+    def _walk(self, choice: Choice, name: str, step: float) -> Choice:
+        """Multiply a setting by the step, or divide it, for as long as that is clearly better."""
+        factors, start = [step, 1 / step], getattr(choice, name)
+        for _ in range(MOST_STEPS):
+            value = getattr(choice, name)
+            others = [choice._replace(**{name: value * factor}) for factor in factors]
+            if (best := self._best(choice, list(filter(self._is_stable, others)))) == choice:
+                break
+            choice, factors = best, [step if getattr(best, name) > start else 1 / step]
+        return choice
+
+    def _power(self, choice: Choice) -> Choice:
+        if choice.power is not None or self._leaves_nothing_to_gain(choice):
+            return choice
+        if len(divergences := self._held_out(choice)[1]) < FEWEST_TO_NORMALISE:
+            return choice
+        usual = choice._replace(power=usual_power(divergences))
+        self._scores[usual] = self._scores[choice]
+        best = self._best(usual, [choice._replace(power=power) for power in POWERS])
+        return choice if best == usual else best
+
+    def _is_stable(self, choice: Choice) -> bool:
+        """In a kernel's space, as in wide data, only the ridge weights some directions."""
+        is_singular = choice.sharpness or self.size.width > self.size.freedom
+        return choice.caution >= (0.09 if is_singular else 0)
+
+    def _best(self, preferred: Choice, others: Sequence[Choice], doubt: float = 1) -> Choice:
+        choices = list(dict.fromkeys([preferred, *others]))
+        if len(choices) == 1 or self._leaves_nothing_to_gain(preferred):
+            return preferred
+        return choose(choices, [self._precisions(choices)], 0, doubt)
+
+    def _leaves_nothing_to_gain(self, choice: Choice) -> bool:
+        misses = (1 - self._precisions([choice])[0])[self.fold.has_match]
+        return bool(misses.sum() < min(FEW_MISSES, FEW_MISSES_SHARE * len(misses)))
+
+    def _precisions(self, choices: Sequence[Choice]) -> np.ndarray:
+        """A row of precisions for each choice, or of NaN if it cannot be solved."""
+
+        def score(choice: Choice) -> np.ndarray:
+            rows, divergences = self._held_out(choice)
+            if not len(divergences):
+                return np.full(len(rows), np.nan)
+            power = usual_power(divergences) if choice.power is None else choice.power
+            return self.fold.precisions(Normalise(1.0, power)(rows))
+
+        new = [choice for choice in choices if choice not in self._scores]
+        for choice in new:
+            if not self._is_narrow(choice) and choice.standardize not in self._grams:
+                self._grams[choice.standardize] = self._block_grams(self.blocks[choice.standardize])
+        with products_on_threads() if len(new) > 1 else nullcontext():
+            self._scores.update(zip(new, in_threads(score, new), strict=True))
+        return np.array([self._scores[choice] for choice in choices])
+
+    def _held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
+        if (key := choice._replace(power=None)) not in self._embedded:
+            counts, fold = self.sample.counts, self.fold
+            groups = fold.sets if fold.relevance is None else fold.classes
+            try:
+                found = self._regression(choice).embeddings(groups, self.request.weighting(counts))
+            except InputError:
+                found = np.empty((len(groups), 0)), np.empty(0)
+            self._embedded[key] = found
+        return self._embedded[key]
+
+    def _regression(self, choice: Choice) -> Regression:
+        sample, weights = self.sample, np.array(choice.weights)
+        size = self.size if self.request.shrinkage is None else self.whole
+        ridge = self.request.relative_ridge(choice, size, size)
+        if self._is_narrow(choice):
+            rows = self._centred * self.blocks[choice.standardize].scales(choice.weights)
+            return Regression.on_rows(rows, sample.classes, ridge)
+        grams = self._grams[choice.standardize]
+        kernel = kernel_of(grams, weights, sample.row_weights, choice.sharpness)[0]
+        return Regression.on_kernel(kernel, sample.classes, ridge)
+
+    def _is_narrow(self, choice: Choice) -> bool:
+        return not choice.sharpness and self.size.width < self.size.rows
 
     @cached_property
-    def _grams(self) -> np.ndarray:
-        rows, mean, count = self.sample.rows, self.samples.mean, len(self.blocks.energies)
-        scales = self.blocks.scales((1.0,) * count)
-        pieces = StoredRows(rows, mean, scales).split(self.blocks.lengths.flat)
+    def _centred(self) -> np.ndarray:
+        return self.sample.rows - self.sample.rows.mean(axis=0, dtype=np.float64)
+
+    def _block_grams(self, blocks: Blocks) -> np.ndarray:
+        count, rows = len(blocks.energies), self.sample.rows
+        pieces = StoredRows(rows, self.sample.mean, blocks.scales((1.0,) * count)).split(
+            blocks.lengths.flat
+        )
         return np.stack([sum(piece.gram() for piece in pieces[n::count]) for n in range(count)])
-
-    def _precisions(self, choices: Sequence[Choice]) -> list[np.ndarray]:
-        """For each fold, a row of precisions for each choice."""
-        grams = self._grams
-
-        def score(choice: Choice) -> list[np.ndarray]:
-            try:
-                if (key := choice._replace(power=0)) not in self._embedded:
-                    self._embedded[key] = self._embed_held_out(grams, choice)
-            except InputError:
-                return [np.full(len(fold.held_out), np.nan) for fold in self.folds]
-            pairs = zip(self.folds, self._embedded[key], strict=True)
-            return [fold.precisions(Normalise(1.0, choice.power)(rows)) for fold, rows in pairs]
-
-        with products_on_threads():
-            return [np.array(rows) for rows in zip(*in_threads(score, choices), strict=True)]
-
-    def _embed_held_out(self, grams: np.ndarray, choice: Choice) -> list[np.ndarray]:
-        classes, ones, embedded = self.sample.classes, self.sample.row_weights, []
-        kernel = kernel_of(grams, np.array(choice.weights), ones, choice.sharpness)[0]
-        for train, held_out, *_ in self.folds:
-            columns = kernel.take(train, axis=1)
-            problem = columns[train], encode(classes[train]), ones[train], choice.relative_ridge
-            weights, offsets = from_gram(*problem)
-            embedded.append((columns[held_out] @ weights.T - offsets).astype(kernel.dtype))
-        return embedded

@@ -1,0 +1,108 @@
+"""The discriminant's settings, and the value that each has until validation shows a better one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kljax.core.host.weighting import Weighting, remainder_weight
+from kljax.learners.samples import Samples
+
+USUAL_POWER = 0.5
+FEWEST_TO_NORMALISE = 8  # Directions. With fewer, a sample's length is much of what is known.
+
+
+class Size(NamedTuple):
+    """How much data there is."""
+
+    class_weights: np.ndarray
+    rows: float  # A row of weight 3 stands for three, but one of weight 0.1 is still a row.
+    width: int
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Size":
+        rows = np.maximum(samples.row_weights * samples.unit, 1).sum()
+        return cls(samples.class_weights, rows, samples.rows.shape[1])
+
+    @property
+    def freedom(self) -> float:
+        return max(self.class_weights.sum() - len(self.class_weights), 1)
+
+    def shrinkage_per_ridge(self, sharpness: float | None) -> float:
+        """What turns a relative ridge into a shrinkage: dimensions for each degree of freedom."""
+        return (self.rows - 1 if sharpness else min(self.width, self.rows - 1)) / self.freedom
+
+
+class Choice(NamedTuple):
+    """A value for every setting."""
+
+    weights: tuple[float, ...]
+    standardize: bool
+    sharpness: float | None  # None for the linear kernel.
+    caution: float  # The ridge, as a multiple of the rule's.
+    power: float | None  # None leaves it to `usual_power`, once the directions are known.
+
+
+class Request(NamedTuple):
+    """The settings that a caller has fixed. None leaves one to be chosen."""
+
+    kernel: str | None
+    weights: tuple[float, ...] | None
+    held_out: bool
+    sharpness: float | None
+    shrinkage: float | None
+    power: float | None
+
+    def by_rule(self, size: Size, blocks: int, kernel: str, standardize: bool) -> Choice:
+        """Unseen classes want a broad kernel, and a few known ones a sharper one."""
+        usual = 0.5 + 1.5 * remainder_weight(size.class_weights)
+        sharpness = None if kernel == "linear" else self.sharpness or usual
+        weights = self.weights or (1 / blocks,) * blocks
+        return Choice(weights, standardize, sharpness, 1.0, self.power)
+
+    def is_open(self, blocks: int) -> bool:
+        """Whether anything is left to validate. The units alone are not worth it."""
+        shape = [self.sharpness] * (self.kernel != "linear") + [self.weights] * (blocks > 1)
+        return None in (self.kernel, self.shrinkage, self.power, *shape)
+
+    def kernels(self, size: Size) -> list[str]:
+        """Those that are worth a trial, the rule's first."""
+        if self.kernel or self.shrinkage == 0:
+            return [self.kernel or "linear"]
+        return ["linear", "rbf"]
+
+    def weighting(self, counts: np.ndarray) -> Weighting:
+        return Weighting(counts, self.held_out, remainder_weight(counts))
+
+    def relative_ridge(self, choice: Choice, size: Size, validated: Size) -> float:
+        """For data of this size. `caution` was found on a part of it, of the size `validated`.
+
+        Few degrees of freedom show little of how classes vary, so the ridge is then large. A linear
+        model also keeps a small share of the scatter as that grows. What a part needed beyond the
+        rule, the whole may not, so that share is never raised.
+        """
+        if self.shrinkage is not None:
+            return self.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
+        lasting = 0 if choice.sharpness else min(choice.caution, 1) * size.freedom / 16_000
+        return choice.caution * (0.03 + 8 / validated.freedom) + lasting
+
+
+def effective_count(sizes: np.ndarray) -> float:
+    """How many of some non-negative sizes matter: all if they are equal, and 1 if one is all."""
+    sizes = sizes / (sizes.max() or 1)
+    return float(sizes.sum() ** 2 / (sizes @ sizes or 1))
+
+
+def standardizing(extremes: np.ndarray, size: Size) -> list[bool]:
+    """The values of `standardize` that are worth a trial, the rule's first.
+
+    A table has more rows than columns, which descriptors and a few embeddings have not. Where one
+    or two columns would drown the rest, the units cannot be alike.
+    """
+    if effective_count((extremes[1] - extremes[0]) ** 2) < 3:
+        return [True]
+    return [True, False] if size.rows > size.width else [False, True]
+
+
+def usual_power(divergences: np.ndarray) -> float:
+    """Short of unit length, where samples that resemble many others rank first too often."""
+    return USUAL_POWER * (effective_count(divergences) >= FEWEST_TO_NORMALISE)
