@@ -6,7 +6,7 @@ import numpy as np
 
 import kljax
 from experiments.study import SEED, Study
-from kljax.features.extractor import FUSED_PARTS
+from kljax.features.recipes import RECIPES
 
 # The fused set's blocks, in order.
 BLOCKS = [
@@ -45,9 +45,10 @@ def run(study: Study) -> None:
 
 
 def _variants(data: kljax.Dataset) -> dict[str, tuple]:
-    pieces = _pieces(kljax.extract(data).features, np.array(kljax.features.Extractor().blocks))
-    plain = kljax.features.Extractor(FUSED_PARTS.replace("+mirror", ""))
-    mirrored = kljax.features.Extractor(FUSED_PARTS)
+    fused = kljax.features.Extractor("fused")
+    pieces = _pieces(kljax.extract(data, features=fused).features, np.array(fused.blocks))
+    plain = kljax.features.Extractor(RECIPES["fused"].replace("+mirror", ""))
+    mirrored = kljax.features.Extractor(RECIPES["fused"])
     unfolded = [
         _pieces(kljax.extract(data, features=e.features).features, np.array([e.blocks]))
         for e in (mirrored, plain)

@@ -22,8 +22,8 @@ TOPICS = {
         InputError""",
     "data": "load_data load_digits Dataset make_splits download",
     "features": """
-        features.Extractor features.lomo features.lomo_colour features.elf features.gog
-        features.texture features.pixels""",
+        features.Extractor features.dinov2 features.load_dinov2 features.lomo features.lomo_colour
+        features.elf features.gog features.texture features.pixels""",
     "ranking": """
         search rerank evaluate evaluate_vectors Scores retrieval_scorer verification_roc
         open_set_rate""",

@@ -25,5 +25,13 @@ def real_data():
 
 
 @pytest.fixture
+def real_dinov2(nothing_is_downloaded, monkeypatch):
+    """Let the default features use the published weights."""
+    if not os.environ.get("KLJAX_TEST_DOWNLOADS"):
+        pytest.skip("DINOv2's weights are an 84 MB download; KLJAX_TEST_DOWNLOADS=1 allows it")
+    monkeypatch.delenv("KLJAX_DINOV2")
+
+
+@pytest.fixture
 def people(tmp_path):
     return write_people(tmp_path / "people")

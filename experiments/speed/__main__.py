@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 
 from experiments import docs
-from experiments.speed import accelerator, width
+from experiments.speed import accelerator, pretrained, width
 from experiments.speed.peers import IMAGES
 from experiments.study import Study
 
@@ -231,6 +231,7 @@ def hardware() -> dict[str, object]:
 
 PARTS = {
     "peers": races,
+    "dinov2": lambda study: pretrained.compare(study, measure, hardware()),
     "learners": width.learners,
     "commands": width.commands,
     "scale": scale,

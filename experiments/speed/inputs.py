@@ -17,8 +17,8 @@ def clustered(
     return rows, ids
 
 
-def pictures(count: int) -> np.ndarray:
-    """128 × 48 images with smooth colour and some grain."""
+def pictures(count: int, size: tuple[int, int] = (128, 48)) -> np.ndarray:
+    """Images with smooth colour and some grain."""
     rng = np.random.default_rng(0)
-    smooth = ndimage.gaussian_filter(rng.normal(size=(count, 128, 48, 3)), (0, 6, 6, 0.6))
+    smooth = ndimage.gaussian_filter(rng.normal(size=(count, *size, 3)), (0, 6, 6, 0.6))
     return (120 + 1200 * smooth + rng.normal(0, 6, smooth.shape)).clip(0, 255).astype(np.uint8)

@@ -31,13 +31,19 @@ Features = Annotated[
     str | None,
     Option(
         metavar="NAMES",
-        help="fused (the default), or any of lomo, lomo-colour, elf, gog, texture, pixels and "
-        "thumbnail joined by commas, each with optional +root and +mirror.",
+        help="default (DINOv2, an 84 MB download, with hand-made descriptors), fused (no "
+        "download), or any of dinov2, lomo, lomo-colour, elf, gog, texture, pixels and thumbnail "
+        "joined by commas, each with optional +root and +mirror. default:NAME or dinov2:NAME "
+        "takes other weights, from Hugging Face or a folder.",
     ),
 ]
 Size = Annotated[
     str | None,
-    Option(metavar="HxW", help="Resize images to this height and width. [default: 128x48]"),
+    Option(
+        metavar="HxW",
+        help="Resize images to this height and width. [default: with DINOv2, by the training "
+        "images' shape; otherwise 128x48]",
+    ),
 ]
 Cameras = Annotated[
     bool, Option(help="Use the data's cameras, in fitting and in the same-camera rule.")

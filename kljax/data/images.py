@@ -72,6 +72,15 @@ def check_image(path: Path) -> None:
         pass
 
 
+def image_size(path: Path) -> tuple[int, int]:
+    """The upright image's (height, width), from its header."""
+    with _opened(path) as image:
+        # A PNG's own `getexif` decodes the pixels, and Pillow has already turned a TIFF's size.
+        tags = {} if image.format == "TIFF" else Image.Image.getexif(image)
+        turn = tags.get(ExifTags.Base.Orientation)
+        return image.size if turn in (5, 6, 7, 8) else (image.height, image.width)
+
+
 def read_image(path: Path, size: tuple[int, int], stretch: bool = True) -> np.ndarray:
     """uint8 RGB, resized to `size`, (height, width)."""
     return resized(read_picture(path, max(size), stretch), size)

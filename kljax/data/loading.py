@@ -146,6 +146,8 @@ def _for_role(data: Dataset, role: str) -> Dataset:
 def _joined(parts: list[Dataset]) -> Dataset:
     def kind(part: Dataset) -> tuple:
         made_as = {**(part.extracted_as or {}), "stretch": None}  # That changes only rare files.
+        if isinstance(weights := made_as.get("weights"), dict):
+            made_as["weights"] = weights.get("digest")
         return part.features is None or part.features.shape[1], made_as
 
     if not parts or any(kind(part) != kind(parts[0]) for part in parts):

@@ -1,8 +1,20 @@
 from .extractor import Extractor
 from .gabor_stripes import elf
 from .gaussian_strips import gog
+from .loaded_weights import load_dinov2
 from .local_maxima import lomo, lomo_colour
 from .textures import texture
 from .thumbnails import pixels
+from .token_stripes import dinov2
 
-__all__ = ["Extractor", "elf", "gog", "lomo", "lomo_colour", "pixels", "texture"]
+__all__ = [
+    "Extractor",
+    "dinov2",
+    "elf",
+    "gog",
+    "load_dinov2",
+    "lomo",
+    "lomo_colour",
+    "pixels",
+    "texture",
+]

@@ -1,12 +1,14 @@
 """The built-in descriptors by name. Importing this imports JAX."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from kljax.features import gabor_stripes, gaussian_strips, local_maxima, textures
+from kljax.features import gabor_stripes, gaussian_strips, local_maxima, textures, token_stripes
+from kljax.features.checkpoints import Checkpoint
+from kljax.features.loaded_weights import weights_of
 from kljax.features.thumbnails import pixels
 
 
@@ -18,7 +20,7 @@ class Descriptor:
     # Where a mirror only reorders the features, this saves describing the mirror image.
     mirror_order: Callable[[], np.ndarray] | None = None
 
-    def describe(self, images: np.ndarray, steps: list[str]) -> np.ndarray:
+    def describe(self, images: np.ndarray, steps: Sequence[str]) -> np.ndarray:
         """The images' vectors, after any of the steps "root" and "mirror"."""
 
         def unmirrored(stack: np.ndarray) -> np.ndarray:
@@ -37,7 +39,16 @@ def _pixel_heights(height: int, width: int, cell: int) -> list[np.ndarray]:
     return [np.repeat((np.arange(height // cell) + 0.5) * cell / height, width // cell * 3)]
 
 
-DESCRIPTORS = {
+def pretrained(checkpoint: Callable[[], Checkpoint], token_width: int) -> Descriptor:
+    """DINOv2. Its weights are not looked for until it describes an image."""
+    return Descriptor(
+        lambda images: np.asarray(token_stripes.dinov2(images, weights_of(checkpoint()))),
+        # Every token has seen the whole image, so none belongs to one height.
+        lambda *size: [np.full(n, 0.5) for n in token_stripes.block_lengths(size, token_width)],
+    )
+
+
+HAND_MADE = {
     "lomo": Descriptor(local_maxima.lomo, local_maxima.heights),
     "lomo-colour": Descriptor(
         local_maxima.lomo_colour, lambda *size: local_maxima.heights(*size)[:1]

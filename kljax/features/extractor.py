@@ -1,7 +1,7 @@
 """Feature settings: which descriptors, at what image size, and how their vectors are laid out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kljax.errors import InputError
+from kljax.features.checkpoints import Checkpoint, WeightsId, named_checkpoint, recorded_checkpoint
+from kljax.features.recipes import (
+    ASSEMBLY_VERSION,
+    DEFAULT,
+    DINOV2,
+    FUSED,
+    RECIPES,
+    VERSIONS,
+    Part,
+    parsed,
+    spelled_out,
+)
+from kljax.features.sizes import PERSON_SIZE, PERSON_SIZE_FOR_DINOV2, Size, reduced_size, resampled
 from kljax.runtime.arrays import as_numbers
 
 if TYPE_CHECKING:
@@ -16,42 +29,33 @@ if TYPE_CHECKING:
 
 FeatureFunction = Callable[[np.ndarray], ArrayLike]
 
-FUSED = "fused"
-FUSED_PARTS = "lomo+mirror,lomo-colour+mirror,elf+root+mirror,gog+mirror,texture+mirror"
-PERSON_SIZE = (128, 48)
 SMALLEST_SIDE, LARGEST_SIDE = 32, 512
 LARGEST_SIDE_FOR_A_FUNCTION = 2048
 UPPER_REGION = 0.58  # Of the height: a standing person down to the hips.
 
-# The feature cache is keyed by these. Raise a descriptor's version whenever its output changes.
-VERSIONS = {
-    "lomo": 1,
-    "lomo-colour": 1,
-    "elf": 1,
-    "gog": 1,
-    "texture": 1,
-    "pixels": 1,
-    "thumbnail": 1,
-}
-ASSEMBLY_VERSION = 1  # Of what is done with their output: +root, +mirror and the fused set.
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Extractor:
     """Turns images into feature vectors, with built-in descriptors or a function of your own.
 
     Call it on uint8 RGB images of shape (n, height, width, 3) to get an (n, d) NumPy array. The
-    call resizes nothing. `extract`, `fit`, `benchmark` and `evaluate_model` take an extractor as
-    their `features`, and resize each image to its `size` first.
+    call resizes them only if the features include DINOv2. `extract`, `fit`, `benchmark` and
+    `evaluate_model` take an extractor as their `features`, and resize each image to its `size`.
 
     Args:
-        features: "fused" (the recommended set), descriptors joined by commas, or a function.
-            The descriptors are lomo, lomo-colour, elf, gog, texture, pixels and thumbnail.
-            After a name, "+root" takes the square root, and "+mirror" averages with the mirror
-            image's descriptor. A function maps a batch of images to an (n, d) NumPy or JAX
-            array. It is called from one thread, and its output is never cached.
-        size: the (height, width) that images are resized to.
+        features: a recipe, descriptors joined by commas, or a function. The recipe "default" is
+            DINOv2 with hand-made descriptors, and "fused" is hand-made and needs no download.
+            The descriptors are dinov2, lomo, lomo-colour, elf, gog, texture, pixels and
+            thumbnail. After "default" or "dinov2", a colon names other weights, as in
+            "dinov2:facebook/dinov2-base" or "default:./folder". After a descriptor, "+root"
+            takes the square root, and "+mirror" averages with the mirror image's descriptor.
+            A function maps a batch of images to an (n, d) NumPy or JAX array. It is called from
+            one thread, and its output is never cached.
+        size: the (height, width) that images are resized to. With DINOv2, a workflow by default
+            chooses it from the training images, and it is (224, 112) until then. For other
+            features the default is (128, 48).
         stretch: whether to spread 12-bit and thermal image files over the full eight bits.
+        recorded_weights: the only DINOv2 weights to accept. `from_description` gives this.
 
     Example:
         >>> import numpy as np
@@ -64,20 +68,29 @@ class Extractor:
         [26960, 2688]
     """
 
-    features: str | FeatureFunction = FUSED
-    size: tuple[int, int] = PERSON_SIZE
-    stretch: bool = True
+    features: str | FeatureFunction
+    size: Size
+    stretch: bool
+    recorded_weights: WeightsId | None = field(repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        if not callable(self.features) and not self._names_descriptors():
-            raise InputError(
-                f"Unknown features {self.features!r}. Give {FUSED!r}, or any of "
-                f"{', '.join(VERSIONS)} joined by commas, each with optional +root and +mirror."
-            )
-        if np.shape(self.size) != (2,) or np.asarray(self.size).dtype.kind not in "iu":
-            raise InputError(f"The image size is (height, width) in pixels, not {self.size!r}.")
-        object.__setattr__(self, "size", tuple(map(int, self.size)))  # A file gives a list.
-        smallest = 1 if all(name == "pixels" for name, *_ in self._parts) else SMALLEST_SIDE
+    def __init__(
+        self,
+        features: str | FeatureFunction = DEFAULT,
+        size: Size | None = None,
+        stretch: bool = True,
+        recorded_weights: WeightsId | None = None,
+    ) -> None:
+        settle = partial(object.__setattr__, self)
+        settle("features", features)
+        settle("stretch", stretch)
+        settle("recorded_weights", recorded_weights)
+        settle("_given_size", size)
+        if size is None:
+            size = PERSON_SIZE_FOR_DINOV2 if self.needs_weights else PERSON_SIZE
+        if np.shape(size) != (2,) or np.asarray(size).dtype.kind not in "iu":
+            raise InputError(f"The image size is (height, width) in pixels, not {size!r}.")
+        settle("size", tuple(map(int, size)))  # A file gives a list.
+        smallest = 1 if all(part.name == "pixels" for part in self._parts) else SMALLEST_SIDE
         largest = LARGEST_SIDE_FOR_A_FUNCTION if callable(self.features) else LARGEST_SIDE
         if not smallest <= min(self.size) <= max(self.size) <= largest:
             raise InputError(
@@ -88,26 +101,40 @@ class Extractor:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         if callable(self.features):
             return self._checked(self.features(images), len(images))
+        reduced = images
+        if self.needs_weights:
+            from kljax.features.batching import checked_images  # Here, since vectors need no JAX.
+
+            images = resampled(checked_images(images), self.size)
+            reduced = resampled(images, self._hand_made_size) if self._parts[1:] else images
         vectors = np.hstack(
-            [_descriptor(name).describe(images, steps) for name, *steps in self._parts]
+            [
+                self._descriptor(name).describe(images if name == DINOV2 else reduced, steps)
+                for name, steps, _ in self._parts
+            ],
+            dtype=self.dtype,
         )
         if self.features == FUSED:
             vectors = np.hstack([vectors[:, columns] for columns in self._slices_by_region])
-        return vectors.astype(self.dtype, copy=False)
+        return vectors
 
     def description(self) -> dict[str, Any]:
         """The settings as a dictionary that JSON can hold. A function appears by name only.
 
         Returns:
             `size`, `stretch`, and either `features` (descriptors) or `function` (its name).
+            With DINOv2 there are also `weights`: their `source`, `digest` and `width`.
 
         Example:
             >>> from kljax.features import Extractor
             >>> Extractor("lomo").description()
             {'features': 'lomo', 'size': [128, 48], 'stretch': True}
         """
-        kind = "function" if callable(self.features) else "features"
-        return {kind: self.name, "size": list(self.size), "stretch": bool(self.stretch)}
+        settings = {"size": list(self.size), "stretch": bool(self.stretch)}
+        if self.weights is not None:
+            weights = self.weights._asdict()
+            return {"features": spelled_out(self._parts), **settings, "weights": weights}
+        return {"function" if callable(self.features) else "features": self.name, **settings}
 
     @classmethod
     def from_description(
@@ -134,7 +161,28 @@ class Extractor:
                 f"The features are kljax's own {description['features']!r}, "
                 "so a function does not apply."
             )
-        return cls(features, description["size"], description.get("stretch", False))
+        weights = None
+        if not callable(features) and any(part.name == DINOV2 for part in parsed(features)):
+            weights = WeightsId.from_description(description.get("weights"))
+            features = DEFAULT if features == RECIPES[DEFAULT] else features
+        return cls(features, description["size"], description.get("stretch", False), weights)
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether the features include DINOv2."""
+        return any(part.name == DINOV2 for part in self._parts)
+
+    @property
+    def weights(self) -> WeightsId | None:
+        """Which DINOv2 weights it needs, if any. Unless a file gave that, asking fetches them."""
+        if not self.needs_weights:
+            return None
+        return self.recorded_weights or self._checkpoint.id
+
+    @property
+    def awaits_size(self) -> bool:
+        """Whether a workflow is to choose the size from its training images."""
+        return self.needs_weights and vars(self)["_given_size"] is None
 
     @property
     def name(self) -> str:
@@ -153,8 +201,8 @@ class Extractor:
 
     @property
     def dtype(self) -> np.dtype:
-        """float32, or float16 for the long fused set, which halves its memory and its cache."""
-        return np.dtype(np.float16 if self.features == FUSED else np.float32)
+        """float32, or float16 for "fused" and with DINOv2, which halves memory and the cache."""
+        return np.dtype(np.float16 if self._is_long else np.float32)
 
     @property
     def length(self) -> int:
@@ -175,10 +223,26 @@ class Extractor:
         upper = [int(np.count_nonzero(heights <= UPPER_REGION)) for heights in self._heights]
         return [upper, [len(heights) - n for heights, n in zip(self._heights, upper, strict=True)]]
 
-    def _names_descriptors(self) -> bool:
-        return bool(self._parts) and all(
-            name in VERSIONS and set(steps) <= {"root", "mirror"} for name, *steps in self._parts
-        )
+    @property
+    def _is_long(self) -> bool:
+        return self.features == FUSED or self.needs_weights
+
+    @property
+    def _hand_made_size(self) -> Size:
+        return reduced_size(self.size) if self.needs_weights else self.size
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        if self.recorded_weights is not None:
+            return recorded_checkpoint(self.recorded_weights)
+        return named_checkpoint(next(part.source for part in self._parts if part.name == DINOV2))
+
+    def _descriptor(self, name: str) -> "Descriptor":
+        from kljax.features import descriptors  # Here, since vectors need no JAX.
+
+        if name == DINOV2 and self.weights is not None:
+            return descriptors.pretrained(lambda: self._checkpoint, self.weights.width)
+        return descriptors.HAND_MADE[name]
 
     def _checked(self, output: ArrayLike, count: int) -> np.ndarray:
         """A function's output for `count` images, as finite float32 rows."""
@@ -202,23 +266,18 @@ class Extractor:
         return vectors
 
     @cached_property
-    def _parts(self) -> list[list[str]]:
-        """For each descriptor: its name, then its steps."""
-        if not isinstance(self.features, str):
-            return []
-        text = FUSED_PARTS if self.features == FUSED else self.features
-        return [part.strip().split("+") for part in text.split(",")]
+    def _parts(self) -> list[Part]:
+        return [] if callable(self.features) else parsed(self.features)
 
     @cached_property
     def _heights(self) -> list[np.ndarray]:
         """For each block: the share of the image's height at which each feature lies."""
         blocks = []
         for name, *_ in self._parts:
-            parts = _descriptor(name).heights(*self.size)
+            size = self.size if name == DINOV2 else self._hand_made_size
+            parts = self._descriptor(name).heights(*size)
             # LOMO alone keeps its published balance of colour and texture.
-            blocks += (
-                [np.concatenate(parts)] if name == "lomo" and self.features != FUSED else parts
-            )
+            blocks += [np.concatenate(parts)] if name == "lomo" and not self._is_long else parts
         return blocks
 
     @cached_property
@@ -241,9 +300,3 @@ class _AbsentFunction:
             "code. Give it feature vectors, or pass the function in Python: "
             "`kljax.load(path, features=function)`."
         )
-
-
-def _descriptor(name: str) -> "Descriptor":
-    from kljax.features.descriptors import DESCRIPTORS  # Here, since vectors need no JAX.
-
-    return DESCRIPTORS[name]

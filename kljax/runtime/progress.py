@@ -58,3 +58,16 @@ def progress_bar(title: str, total: int | None = None) -> Iterator[Callable[[int
         yield lambda amount: display.advance(task, amount)
     finally:
         display.remove_task(task)
+
+
+@contextmanager
+def progress_paused() -> Iterator[None]:
+    """Take the bars off the terminal, while another library draws its own."""
+    if (display := _display.get()) is None:
+        yield
+        return
+    display.stop()
+    try:
+        yield
+    finally:
+        display.start()

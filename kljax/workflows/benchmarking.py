@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -51,8 +52,9 @@ def benchmark(
         methods: one method or a list. Each is a name as on the command line, a learner, or a
             scikit-learn transformer or pipeline, whose output is ranked by Euclidean distance.
         features: for images: descriptors, a function of a batch of images, or a
-            `features.Extractor`. The default is "fused".
-        size: the (height, width) to resize images to.
+            `features.Extractor`. The default is the recipe "default", which downloads DINOv2.
+        size: the (height, width) to resize images to. With DINOv2 the default follows the shape
+            of each trial's training images.
         protocol: "official", "disjoint" or "closed-set". By default, the data's own.
         trials: how many random splits to average over.
         seed: seeds the splits.
@@ -87,7 +89,7 @@ def benchmark(
     check_writable(save_splits, [data])
     data = load_data(data, roles=roles, multiple_query=multiple_query)
     data = data if cameras else replace(data, cameras=None)
-    extractor = extractor_for(data, features, size)
+    extractor_for(data[:1], features, size)  # Raises now, if the settings cannot be used.
     splitter = Splitter(data)
     if splits is None:
         protocol = protocol or default_protocol(data)
@@ -104,15 +106,22 @@ def benchmark(
         write_splits(save_splits, data, protocol, rounds)
     if len(rounds) > 1:
         data, rounds = _used_rows(data, rounds)
-        data = replace(data, features=vectors_of(data, extractor))
+    extractors = [extractor_for(data, features, size, split.train) for split in rounds]
 
-    results = [method_results(method_label(method), extractor, rerank) for method in methods]
+    @lru_cache(maxsize=1)  # Trials share their vectors, unless their images chose unlike sizes.
+    def described(trial: int) -> Dataset:
+        if len(rounds) == 1:
+            return data
+        return replace(data, features=vectors_of(data, extractors[trial]))
+
+    results = [method_results(method_label(method), extractors[0], rerank) for method in methods]
     with progress_bar("Trials", len(rounds) * len(methods)) as advance:
-        for trial, split in enumerate(rounds):
+        for trial, (split, extractor) in enumerate(zip(rounds, extractors, strict=True)):
+            rows = described(extractors.index(extractor))
             for (matcher, seconds), own in zip(
-                _fit_all(methods, data[split.train], extractor), results, strict=True
+                _fit_all(methods, rows[split.train], extractor), results, strict=True
             ):
-                embedded = embed(matcher, data[split.query]), _gallery(matcher, data, split)
+                embedded = embed(matcher, rows[split.query]), _gallery(matcher, rows, split)
                 for result in own:
                     result.add_trial(matcher, *embedded, ap_rule, examples and trial == 0)
                     result.seconds.append(seconds)

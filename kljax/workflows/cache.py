@@ -37,7 +37,10 @@ class FeatureCache:
 
     def __init__(self, extractor: Extractor) -> None:
         versions = extractor.version, READING_VERSION, PIL.__version__
-        self._settings = json.dumps([extractor.description(), versions]).encode()
+        settings = extractor.description()
+        if extractor.weights is not None:  # Where they are kept makes no difference.
+            settings["weights"] = extractor.weights.digest
+        self._settings = json.dumps([settings, versions]).encode()
         self._limit = gigabytes_setting("KLJAX_CACHE_GB", DEFAULT_BYTES)
         self._path = cache_folder() / "features.sqlite"
 

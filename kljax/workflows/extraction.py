@@ -10,11 +10,13 @@ from PIL import Image
 
 from kljax.data.arrays import write_arrays
 from kljax.data.dataset import Dataset
-from kljax.data.images import check_image, read_image, resized
+from kljax.data.images import check_image, image_size, read_image, resized
 from kljax.data.loading import Data, Roles, load_data
 from kljax.errors import InputError
 from kljax.features import Extractor
 from kljax.features.extractor import FeatureFunction
+from kljax.features.recipes import parsed, spelled_out
+from kljax.features.sizes import size_for_dinov2
 from kljax.runtime.blocks import THREADS, in_threads, slices
 from kljax.runtime.files import PathLike, check_writable
 from kljax.runtime.memory import require_memory
@@ -23,6 +25,7 @@ from kljax.workflows.cache import FeatureCache
 
 IMAGES_AT_ONCE = 64
 STORED_AT_ONCE = 512
+MEASURED_FOR_SIZE = 256
 # What describing images takes: for JAX and its compiled code, and for each pixel on each thread.
 COMPILED_BYTES = 500e6
 BYTES_PER_PIXEL = 1500
@@ -45,8 +48,9 @@ def extract(
         data: a path that `load_data` reads, or a `Dataset`.
         output: a .npz file to write, which every command reads in place of the images.
         features: descriptors, a function of a batch of images, or a `features.Extractor`.
-            The default is "fused".
-        size: the (height, width) to resize images to. The default is (128, 48).
+            The default is the recipe "default", which downloads DINOv2. "fused" needs no download.
+        size: the (height, width) to resize images to. With DINOv2 the default follows the shape
+            of the images, or of their `train` part. Otherwise it is (128, 48).
         roles: what columns or arrays are for, as in `load_data`.
 
     Returns:
@@ -78,10 +82,19 @@ def extract(
     return data
 
 
-def extractor_for(data: Dataset, features: Features | None, size: Size | None) -> Extractor | None:
-    """The extractor that makes, or made, this data's vectors. None if they are the user's own."""
+def extractor_for(
+    data: Dataset, features: Features | None, size: Size | None, training: np.ndarray | None = None
+) -> Extractor | None:
+    """The extractor that makes, or made, this data's vectors. None if they are the user's own.
+
+    A size that is left open follows the `training` rows: by default the train part, or else all.
+    """
     if data.features is None:
-        return _requested(features, size, Extractor())
+        asked = Extractor() if features is None else _as_extractor(features)
+        if size is None and asked.awaits_size:
+            rows = data.rows_for("train") if training is None else training
+            size = size_for_dinov2(_some_sizes(data[rows] if len(rows) else data))
+        return asked if size is None else replace(asked, size=size)
     made = data.extracted_as and Extractor.from_description(
         data.extracted_as, data.feature_function
     )
@@ -89,7 +102,7 @@ def extractor_for(data: Dataset, features: Features | None, size: Size | None) -
         return made or None
     if made and _label(requested := _requested(features, size, made)) == _label(made):
         # A file holds only a function's name, so naming the function again supplies its code.
-        return replace(made, features=requested.features)
+        return replace(made, features=requested.features, recorded_weights=requested.weights)
     raise InputError(f"{data.name} already holds features, so --features and --size do not apply.")
 
 
@@ -130,19 +143,36 @@ def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iter
         yield from _through_cache(data, extractor, blocks)
 
 
-def _requested(features: Features | None, size: Size | None, default: Extractor) -> Extractor:
-    """`default`, with whichever of the features and the size were given."""
+def _as_extractor(features: Features) -> Extractor:
+    return features if isinstance(features, Extractor) else Extractor(features)
+
+
+def _some_sizes(data: Dataset) -> list[Size]:
+    """The sizes of an evenly spaced sample of the images."""
+    sample = data[:: -(-len(data) // MEASURED_FOR_SIZE)]
+    if sample.images is not None:
+        return [image.shape[:2] for image in sample.images]
+    return list(map(image_size, sample.files))
+
+
+def _requested(features: Features | None, size: Size | None, made: Extractor) -> Extractor:
+    """`made`, with whichever of the features and the size were given."""
     if isinstance(features, Extractor):
-        default = features
+        made = replace(features, size=made.size) if features.awaits_size else features
     elif features is not None:
-        default = replace(default, features=features)
-    return default if size is None else replace(default, size=size)
+        names_weights = isinstance(features, str) and any(part.source for part in parsed(features))
+        weights = None if names_weights else made.weights
+        made = replace(made, features=features, recorded_weights=weights)
+    return made if size is None else replace(made, size=size)
 
 
 def _label(extractor: Extractor) -> str:
     """Vectors can be compared if their extractors' labels are equal."""
     kind = "the function " if callable(extractor.features) else ""
-    return f"{kind}{extractor.name} at {extractor.size[0]}x{extractor.size[1]}"
+    name = extractor.name
+    if extractor.weights is not None:
+        name = f"{spelled_out(parsed(name))} with the weights {extractor.weights.digest[:12]}"
+    return f"{kind}{name} at {extractor.size[0]}x{extractor.size[1]}"
 
 
 def _without_cache(
@@ -184,8 +214,11 @@ def _through_cache(
     paths = data.files
     cache = FeatureCache(extractor)
     keys = np.array([cache.key(path.read_bytes()) for path in paths], object)
-    for path in paths[~cache.holds(keys)]:
+    unknown = paths[~cache.holds(keys)]
+    for path in unknown:
         check_image(path)
+    if len(unknown) and extractor.needs_weights:
+        extractor(np.zeros((0, *extractor.size, 3), np.uint8))  # Loads them, ahead of the threads.
     with progress_bar("Describing images", len(paths)) as advance:
         for block in blocks:
             vectors = np.empty((block.stop - block.start, extractor.length), extractor.dtype)

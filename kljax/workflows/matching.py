@@ -55,7 +55,7 @@ def fit(
         method: a name as on the command line, such as "xqda:pca=100", or a learner. A
             scikit-learn transformer or pipeline will do too, but it cannot be saved.
         features: for images: descriptors, a function of a batch of images, or a
-            `features.Extractor`. The default is "fused".
+            `features.Extractor`. The default is the recipe "default", which downloads DINOv2.
         size: the (height, width) to resize images to.
         false_accept: also set a threshold, so that `classify` takes about this share of unknown
             queries for known ones.

@@ -7,7 +7,7 @@ from scipy.io import loadmat
 from kljax import InputError, features
 from kljax.data.images import READING_VERSION, read_image
 from kljax.features import Extractor
-from kljax.features.extractor import FUSED_PARTS, VERSIONS
+from kljax.features.recipes import RECIPES, VERSIONS
 from tests.references import descriptors
 from tests.references import lomo as plain
 from tests.support import person
@@ -104,7 +104,7 @@ def test_the_fused_set_is_its_descriptors_by_region_and_is_finite_on_flat_images
     images = np.stack(
         [synthetic(), *(np.full((128, 48, 3), level, np.uint8) for level in (0, 255))]
     )
-    fused, parts = Extractor(), Extractor(FUSED_PARTS)
+    fused, parts = Extractor("fused"), Extractor(RECIPES["fused"])
     vectors = fused(images)
     assert np.isfinite(vectors).all()
     assert vectors.shape[1] == fused.length == np.sum(fused.blocks) == sum(parts.blocks)
@@ -138,8 +138,9 @@ def fingerprint(vector):
 
 
 # The feature cache trusts the declared versions. To change an output on purpose, raise its version
-# in features/extractor.py or data/images.py, and record the new version and fingerprint here.
+# in features/recipes.py or data/images.py, and record the new version and fingerprint here.
 RECORDED = {
+    "dinov2": ((1, 1), [10.828, -8.3658, -7.5797, -8.8047]),  # Of the tests' tiny model.
     "lomo": ((1, 1), [1.2402, 2.4342, -0.47858, -0.9123]),
     "lomo-colour": ((1, 1), [-0.65049, -0.38212, 0.75338, -0.24097]),
     "elf": ((1, 1), [-5.0621, 3.2379, -2.4942, -0.064963]),
@@ -159,8 +160,9 @@ def test_output_changes_only_with_its_version(name):
     version, recorded = RECORDED[name]
     assert extractor.version == version
     # Rounding differs between processors, and can move a few pixels across a bin's edge.
+    allowed = 0.02 if name == "dinov2" else 0.005  # Only some processors use bfloat16.
     assert fingerprint(vector).tolist() == pytest.approx(
-        recorded, abs=0.005 * np.linalg.norm(vector)
+        recorded, abs=allowed * np.linalg.norm(vector)
     )
 
 

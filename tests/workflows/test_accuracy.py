@@ -25,7 +25,7 @@ def test_lomo_on_viper(real_data):
 
 def test_the_default_recipe_on_viper(real_data):
     # The saved result is just above 53, and another BLAS can tip an automatic setting.
-    assert rank_1(real_data("VIPeR"))[0] >= 52.5
+    assert rank_1(real_data("VIPeR"), features="fused")[0] >= 52.5
 
 
 def test_lis_baselines_on_the_stand_in_features(real_data):
@@ -40,7 +40,7 @@ def test_lis_baselines_on_the_stand_in_features(real_data):
 
 
 def test_strangers_among_the_orl_faces(real_data):
-    data, rates = kljax.extract(real_data("orl_faces")), []
+    data, rates = kljax.extract(real_data("orl_faces"), features="fused"), []
     for seed in range(6):
         rng, people = np.random.default_rng(seed), encode(data.ids)
         stranger, train = (

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import kljax
 from kljax import InputError
 from kljax.features import Extractor
-from kljax.features.extractor import VERSIONS
+from kljax.features.recipes import VERSIONS
 from kljax.workflows import cache, extraction
 from tests.support import write_image
 
