@@ -21,7 +21,7 @@ from kljax.runtime.namespaces import holds_jax
 STRIPES = 8
 # Patches in a batch. On a CPU, fewer slow the products, and more make the allocator return its
 # memory to the system after every block.
-CPU_PATCHES = 1024
+CPU_PATCHES = 512
 ACCELERATOR_PATCHES = 16_384
 
 

@@ -92,8 +92,7 @@ def block_output(
     """One transformer block. `one_by_one` takes each image's heads in turn, which suits a CPU."""
     dtype = block.attention_in.matrix.dtype
     projected = block.attention_in(_scaled(tokens, architecture.epsilon))
-    attend = _attention_head_by_head if one_by_one else _attention
-    tokens += block.attention_out(attend(projected, architecture.heads, dtype))
+    tokens += block.attention_out(_attention(projected, architecture.heads, dtype, one_by_one))
     hidden = block.hidden_in(_scaled(tokens, architecture.epsilon))
     if hidden.shape[-1] > len(block.hidden_out.matrix):
         gates, inputs = jnp.split(hidden, 2, axis=-1)
@@ -152,30 +151,25 @@ def _scaled(tokens: Array, epsilon: float) -> Array:
     return tokens * jax.lax.rsqrt(jnp.mean(tokens * tokens, axis=-1, keepdims=True) + epsilon)
 
 
-def _head(queries: Array, keys: Array, values: Array, dtype: np.dtype) -> Array:
-    scores = _product(queries, keys.T, dtype)
-    shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=1, keepdims=True)))
-    # A column of ones gives the softmax's denominators in the same product.
-    sums = _product(shares, jnp.pad(values, ((0, 0), (0, 1)), constant_values=1), dtype)
-    return sums[:, :-1] / sums[:, -1:]
-
-
-def _attention(projected: Array, heads: int, dtype: np.dtype) -> Array:
+def _attention(projected: Array, heads: int, dtype: np.dtype, one_by_one: bool) -> Array:
     count, length, _ = projected.shape
-    inputs = jnp.unstack(projected.reshape(count, length, 3, heads, -1), axis=2)
-    every_head = jax.vmap(partial(_head, dtype=dtype), in_axes=1, out_axes=1)
-    return jax.vmap(every_head)(*inputs).reshape(count, length, -1)
 
+    def weighted_sums(head: list[Array]) -> Array:
+        queries, key_columns, values = head
+        scores = _product(queries, key_columns, dtype)
+        shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=1, keepdims=True)))
+        # A column of ones gives the softmax's denominators in the same product.
+        return _product(shares, jnp.pad(values, ((0, 0), (0, 1)), constant_values=1), dtype)
 
-def _attention_head_by_head(projected: Array, heads: int, dtype: np.dtype) -> Array:
-    """The scores stay in the cache, and XLA uses a CPU's bfloat16 only for unbatched products."""
-
-    def one_image(rows: Array) -> Array:
-        pieces = jnp.split(rows, 3 * heads, axis=1)
-        inputs = zip(pieces[:heads], pieces[heads:-heads], pieces[-heads:], strict=True)
-        return jnp.hstack([_head(queries, keys, values, dtype) for queries, keys, values in inputs])
-
-    return jax.lax.map(one_image, projected)
+    queries, keys, values = (
+        part.reshape(count, length, heads, -1).swapaxes(1, 2).reshape(count * heads, length, -1)
+        for part in jnp.split(projected, 3, axis=-1)
+    )
+    # On a CPU, XLA keeps a product in bfloat16 only if it is neither batched nor transposed.
+    inputs = [queries, keys.mT, values]
+    sums = jax.lax.map(weighted_sums, inputs) if one_by_one else jax.vmap(weighted_sums)(inputs)
+    sums = sums.reshape(count, heads, length, -1).swapaxes(1, 2)
+    return (sums[..., :-1] / sums[..., -1:]).reshape(count, length, -1)
 
 
 def _bicubic(length: int, antialias: bool, new_length: int) -> np.ndarray:
