@@ -21,7 +21,7 @@ Work = Callable[[], np.ndarray]
 
 MODULES = ("torch", "transformers", "onnx", "onnxruntime")
 SIZES = {"person": ((224, 112), 64), "square": ((224, 224), 32)}  # With how many images to time.
-PEER_PATCHES = 2048  # In a batch.
+PEER_PATCHES = 1024  # In a batch. PyTorch is slower with half or twice as many.
 ALLOWED_GAP = 0.05
 
 

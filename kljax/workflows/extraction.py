@@ -91,6 +91,7 @@ def extractor_for(
     """
     if data.features is None:
         asked = Extractor() if features is None else _as_extractor(features)
+        _ = asked.weights  # Fetches any now, so that a failure comes before long work.
         if size is None and asked.awaits_size:
             rows = data.rows_for("train") if training is None else training
             size = size_for_dinov2(_some_sizes(data[rows] if len(rows) else data))
