@@ -9,7 +9,8 @@ import numpy as np
 from kljax.features import gabor_stripes, gaussian_strips, local_maxima, textures, token_stripes
 from kljax.features.checkpoints import Checkpoint
 from kljax.features.loaded_weights import weights_of
-from kljax.features.thumbnails import pixels
+from kljax.features.recipes import SIDES
+from kljax.features.thumbnails import SIDES_CELL, pixels, sides
 
 
 @dataclass(frozen=True)
@@ -58,4 +59,5 @@ HAND_MADE = {
     "texture": Descriptor(textures.texture, textures.heights),
     "pixels": Descriptor(pixels, partial(_pixel_heights, cell=1)),
     "thumbnail": Descriptor(partial(pixels, cell=4), partial(_pixel_heights, cell=4)),
+    SIDES: Descriptor(sides, lambda height, width: _pixel_heights(height, width // 2, SIDES_CELL)),
 }

@@ -14,9 +14,9 @@ from kljax.features.recipes import (
     ASSEMBLY_VERSION,
     DEFAULT,
     DINOV2,
-    FUSED,
     RECIPES,
     VERSIONS,
+    WITH_REGIONS,
     Part,
     parsed,
     spelled_out,
@@ -45,8 +45,9 @@ class Extractor:
     Args:
         features: a recipe, descriptors joined by commas, or a function. The recipe "default" is
             DINOv2 with hand-made descriptors, and "fused" is hand-made and needs no download.
-            The descriptors are dinov2, lomo, lomo-colour, elf, gog, texture, pixels and
-            thumbnail. After "default" or "dinov2", a colon names other weights, as in
+            A fit turns "fused" into "fused+sides" if left and right tell its classes apart.
+            The descriptors are dinov2, lomo, lomo-colour, elf, gog, texture, pixels, thumbnail
+            and sides. After "default" or "dinov2", a colon names other weights, as in
             "dinov2:facebook/dinov2-base" or "default:./folder". After a descriptor, "+root"
             takes the square root, and "+mirror" averages with the mirror image's descriptor.
             A function maps a batch of images to an (n, d) NumPy or JAX array. It is called from
@@ -114,7 +115,7 @@ class Extractor:
             ],
             dtype=self.dtype,
         )
-        if self.features == FUSED:
+        if self.features in WITH_REGIONS:
             vectors = np.hstack([vectors[:, columns] for columns in self._slices_by_region])
         return vectors
 
@@ -218,14 +219,14 @@ class Extractor:
         The fused set gives two lists: every block's upper region, then every block's lower one.
         A function's output has no known parts, so its list is empty.
         """
-        if self.features != FUSED:
+        if self.features not in WITH_REGIONS:
             return [len(heights) for heights in self._heights]
         upper = [int(np.count_nonzero(heights <= UPPER_REGION)) for heights in self._heights]
         return [upper, [len(heights) - n for heights, n in zip(self._heights, upper, strict=True)]]
 
     @property
     def _is_long(self) -> bool:
-        return self.features == FUSED or self.needs_weights
+        return self.features in WITH_REGIONS or self.needs_weights
 
     @property
     def _hand_made_size(self) -> Size:

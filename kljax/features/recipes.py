@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 from kljax.errors import InputError
 
-DEFAULT, FUSED, DINOV2 = "default", "fused", "dinov2"
+DEFAULT, FUSED, DINOV2, SIDES = "default", "fused", "dinov2", "sides"
+FUSED_WITH_SIDES = "fused+sides"
 
 # A file holds the default recipe's parts and not its name, so changing them spoils no model.
 RECIPES = {
-    DEFAULT: "dinov2,lomo+mirror,lomo-colour+mirror,elf+root+mirror,gog+mirror,texture+mirror",
+    DEFAULT: "dinov2,lomo+mirror,elf+root+mirror,gog+mirror,texture+mirror,sides",
     FUSED: "lomo+mirror,lomo-colour+mirror,elf+root+mirror,gog+mirror,texture+mirror",
 }
+RECIPES[FUSED_WITH_SIDES] = f"{RECIPES[FUSED]},{SIDES}"
+WITH_REGIONS = (FUSED, FUSED_WITH_SIDES)
 
 # The feature cache is keyed by these. Raise a descriptor's version whenever its output changes.
 VERSIONS = {
@@ -23,6 +26,7 @@ VERSIONS = {
     "texture": 1,
     "pixels": 1,
     "thumbnail": 1,
+    SIDES: 1,
 }
 ASSEMBLY_VERSION = 1  # Of all else: +root, +mirror, the regions and the reduced copy.
 

@@ -1,9 +1,11 @@
-"""The image itself as a vector."""
+"""The image itself as a vector, and how its left differs from its right."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kljax.features.batching import checked_images
+
+SIDES_CELL = 8
 
 
 def pixels(images: ArrayLike, cell: int = 1) -> np.ndarray:
@@ -27,3 +29,12 @@ def pixels(images: ArrayLike, cell: int = 1) -> np.ndarray:
     stack = stack[:, : rows * cell, : columns * cell]
     tall = stack.reshape(len(stack), rows, cell, columns, cell, 3).sum(axis=2, dtype=np.float32)
     return tall.sum(axis=3).reshape(len(stack), rows * columns * 3) / (255 * cell**2)
+
+
+def sides(images: np.ndarray) -> np.ndarray:
+    """The left half less the mirrored right half, in coarse cells: what a mirror average loses."""
+    stack = checked_images(images, (SIDES_CELL, 2 * SIDES_CELL))
+    half = stack.shape[2] // 2
+    return pixels(stack[:, :, :half], SIDES_CELL) - pixels(
+        stack[:, :, : -half - 1 : -1], SIDES_CELL
+    )

@@ -60,21 +60,14 @@ class Fold(NamedTuple):
         return np.count_nonzero(distances <= to_own[:, None], axis=1)
 
 
-def validation_sample(samples: Samples, most: int) -> tuple[Samples, list[Fold]]:
-    """At most about `most` of the samples, and folds of those. No folds if they are too few."""
-    sample, by_identity, dealt = validation_rows(samples, most)
-    folds: list[Fold] = []
-    for index in range(FOLDS):
-        train, held_out = np.flatnonzero(dealt != index), np.flatnonzero(dealt == index)
-        if fold := fold_of(sample, train, held_out, by_identity):
-            folds.append(fold)
-        if sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
-            break
-    return sample, folds
+def validation_sample(
+    samples: Samples, most: int, leave_one_out: bool = False
+) -> tuple[Samples, list[Fold]]:
+    """At most about `most` of the samples, and folds of those. No folds if they are too few.
 
-
-def validation_rows(samples: Samples, most: int) -> tuple[Samples, bool, np.ndarray]:
-    """At most about `most` of the samples, whether to hold out identities, and each row's fold."""
+    A learner that can `leave_one_out` gets every fold of identities, or where it holds out samples,
+    one fold that is all of them.
+    """
     classes, counts = samples.classes, samples.counts
     shuffled = np.random.default_rng(0).permutation(len(counts))
     by_identity = bool(np.count_nonzero(counts > 1) >= MANY_CLASSES)
@@ -100,22 +93,16 @@ def validation_rows(samples: Samples, most: int) -> tuple[Samples, bool, np.ndar
         sets = encode(sample.sets)
         turns = places_within(classes[first_rows(sets)], turns[first_rows(sets)])[sets]
     dealt = np.argsort(turn)[classes] if by_identity else turns + shuffled[classes]
-    return sample, by_identity, dealt % FOLDS
-
-
-def fold_of(
-    sample: Samples, train: np.ndarray, held_out: np.ndarray, by_identity: bool
-) -> Fold | None:
-    """None if these rows are too few to validate on."""
-    classes = encode(sample.classes[held_out])
-    sizes = np.bincount(sample.classes[train], minlength=1)
-    sets = encode(held_out if sample.sets is None else sample.sets[held_out])
-    owners = classes[first_rows(sets)]
-    queries = np.count_nonzero(np.bincount(owners)[owners] > 1)
-    if queries < FEWEST_QUERIES or np.count_nonzero(sizes) < 2 or sizes.max() < 2:
-        return None
-    relevance = _relevance(sample, held_out, sets) if by_identity else None
-    return Fold(train, held_out, classes, sets, relevance)
+    if leave_one_out and not by_identity:
+        everything = np.arange(len(classes))
+        return sample, list(filter(None, [_fold(sample, everything, everything, by_identity)]))
+    folds: list[Fold] = []
+    for index in range(FOLDS):
+        train, held_out = (np.flatnonzero((dealt % FOLDS == index) == side) for side in (0, 1))
+        folds += filter(None, [_fold(sample, train, held_out, by_identity)])
+        if not leave_one_out and sum(len(fold.held_out) for fold in folds) >= ENOUGH_QUERIES:
+            break
+    return sample, folds
 
 
 def choose(
@@ -143,6 +130,21 @@ def _distances_from_mean(samples: Samples, chosen: np.ndarray) -> np.ndarray:
     mean = samples.mean.astype(np.float64)
     blocks = row_blocks((len(chosen), len(mean)), numbers=2**18)
     return np.concatenate([squared_norms(samples.rows[chosen[block]] - mean) for block in blocks])
+
+
+def _fold(
+    sample: Samples, train: np.ndarray, held_out: np.ndarray, by_identity: bool
+) -> Fold | None:
+    """None if these rows are too few to validate on."""
+    classes = encode(sample.classes[held_out])
+    sizes = np.bincount(sample.classes[train], minlength=1)
+    sets = encode(held_out if sample.sets is None else sample.sets[held_out])
+    owners = classes[first_rows(sets)]
+    queries = np.count_nonzero(np.bincount(owners)[owners] > 1)
+    if queries < FEWEST_QUERIES or np.count_nonzero(sizes) < 2 or sizes.max() < 2:
+        return None
+    relevance = _relevance(sample, held_out, sets) if by_identity else None
+    return Fold(train, held_out, classes, sets, relevance)
 
 
 def _relevance(sample: Samples, held_out: np.ndarray, sets: np.ndarray) -> Relevance:

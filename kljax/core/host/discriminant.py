@@ -30,15 +30,6 @@ class Directions(NamedTuple):
     noise: float  # See `fresh_noise`.
 
 
-class Centred(NamedTuple):
-    """A Gram matrix and class indicators, as `discriminant_coefficients` takes them."""
-
-    gram: np.ndarray
-    indicators: np.ndarray
-    class_rows: np.ndarray  # The mean of each class's rows of the matrix, before it was centred.
-    unit: float  # The mean squared distance from a sample to its class's mean.
-
-
 def from_moments(moments: ClassMoments, dtype: np.dtype) -> Directions:
     """From the shrunk moments of `dtype` rows."""
     counts, width = moments.counts, len(moments.within)
@@ -64,19 +55,21 @@ def from_gram(
     size = count if count > FLOAT32_ABOVE else bucket(count, 64)
     if count <= FLOAT32_ABOVE:
         gram = np.pad(gram.astype(np.float64, copy=False), (0, size - count))
-    problem = centred(gram, classes, weights, bucket(len(counts), 16))
+    class_rows, unit = centre(gram[:count, :count], classes, weights)
+    targets, roots = np.zeros((size, bucket(len(counts), 16)), gram.dtype), np.sqrt(weights)
+    targets[:count, : len(counts)] = indicators(classes, counts) * roots[:, None]
     # Each probe is a sample less its class's mean.
-    probes, roots = np.zeros((size, bucket(len(chosen), 64)), gram.dtype), np.sqrt(weights)
+    probes = np.zeros((size, bucket(len(chosen), 64)), gram.dtype)
     classmates = classes[:, None] == classes[chosen]
     probes[:count, : len(chosen)] = -np.outer(roots / counts[classes], roots[chosen]) * classmates
     probes[chosen, np.arange(len(chosen))] += 1
     shares, rows, leverage = call_in_float64(
-        coefficients_and_leverage, gram, problem.indicators, relative_ridge * problem.unit, probes
+        coefficients_and_leverage, gram, targets, relative_ridge * unit, probes
     )
     freedom = counts.sum() - len(counts)
     kept = rows[: useful(shares, len(counts), dtype), :count] * (roots * freedom**0.5)
     kept -= kept.sum(axis=1, keepdims=True) * (weights / weights.sum())
-    means = product(problem.class_rows, kept)
+    means = product(class_rows, kept)
     offsets = counts @ means / counts.sum()
     noise = fresh_noise(leverage * (count - len(counts)), freedom)
     return Directions(kept, offsets, means - offsets, noise)
@@ -115,26 +108,23 @@ def rate_of(sharpness: float, norms: np.ndarray, weights: np.ndarray) -> np.ndar
     return np.array([sharpness / (2 * np.average(norms, weights=weights) or 1)], norms.dtype)
 
 
-def centred(gram: np.ndarray, classes: np.ndarray, weights: np.ndarray, columns: int) -> Centred:
+def centre(gram: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
     """Centre each sample, and multiply it by the root of its weight, in place.
 
-    `gram` may be padded with zeros. The indicators are padded likewise, and to `columns`.
+    Gives the mean of each class's rows before that, and the mean squared distance from a sample to
+    its class's mean.
     """
-    count, shares, roots = len(classes), weights / weights.sum(), np.sqrt(weights)
-    used = gram[:count, :count]
-    counts, class_rows = group_means(used, classes, weights=weights)
-    means = counts @ class_rows / counts.sum()
-    total = weights @ (used.diagonal() - means)
-    within = weights @ (used.diagonal() - class_rows[classes, np.arange(count)])
-    unit = within / (counts.sum() - len(counts)) if within > 1e-6 * total else total / counts.sum()
-    used -= means.astype(gram.dtype)
-    used -= (means - shares @ means).astype(gram.dtype)[:, None]
+    counts, class_rows = group_means(gram, classes, weights=weights)
+    means, total_weight = counts @ class_rows / counts.sum(), counts.sum()
+    total = weights @ (gram.diagonal() - means)
+    within = weights @ (gram.diagonal() - class_rows[classes, np.arange(len(gram))])
+    unit = within / (total_weight - len(counts)) if within > 1e-6 * total else total / total_weight
+    gram -= means.astype(gram.dtype)
+    gram -= (means - weights @ means / total_weight).astype(gram.dtype)[:, None]
     if weights.max() > 1:
-        used *= roots
-        used *= roots[:, None]
-    targets = np.zeros((len(gram), columns), gram.dtype)
-    targets[:count, : len(counts)] = indicators(classes, counts) * roots[:, None]
-    return Centred(gram, targets, class_rows, float(unit))
+        gram *= np.sqrt(weights)
+        gram *= np.sqrt(weights)[:, None]
+    return class_rows, float(unit)
 
 
 def indicators(classes: np.ndarray, counts: np.ndarray) -> np.ndarray:

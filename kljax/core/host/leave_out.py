@@ -1,67 +1,93 @@
-"""Embed every sample as a discriminant that never saw its group would, without a refit.
+"""Embed samples as a discriminant that never saw them would, without a refit.
 
-A discriminant is a ridge regression of class indicators Y on the samples, with fitted values HY.
-Without a group's rows I, the regression would give them Y_I − (1 − H_II)⁻¹ (Y − HY)_I.
+A discriminant is a ridge regression of class indicators Y on the samples, with fitted values HY and
+residuals R. Without the rows I, it would miss their targets by (1 − H_II)⁻¹ R_I.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kljax.core.host.discriminant import centred, indicators, useful
+from kljax.core.host.discriminant import centre, indicators, useful
 from kljax.core.host.weighting import Weighting
+from kljax.errors import InputError
 from kljax.labels import stable_order
 from kljax.runtime.lapack import inverse_cholesky
 from kljax.runtime.products import squared_norms
 
 
-class Regression(NamedTuple):
-    """Its matrix 1 − H is `diagonal` + `sign` · `rows` `rows`ᵀ − 1/n."""
+class HeldOut(NamedTuple):
+    embeddings: np.ndarray
+    divergences: np.ndarray  # Of the training classes along each direction.
 
-    targets: np.ndarray
-    rows: np.ndarray
-    diagonal: int
-    sign: int
+
+class Regression:
+    """One factorisation, from which 1 − H is `diagonal` + `sign` · `rows` `rows`ᵀ − 1/n."""
+
+    def __init__(self, classes: np.ndarray, rows: np.ndarray, diagonal: int, sign: int) -> None:
+        if not np.isfinite(rows[0, 0]):
+            raise InputError("The within-class covariance cannot be inverted.")
+        self.classes, self.counts = classes, np.bincount(classes)
+        self.rows, self.diagonal, self.sign = rows, diagonal, sign
+        self.targets = targets = indicators(classes, self.counts).astype(rows.dtype)
+        self.residuals = diagonal * targets + sign * (rows @ (rows.T @ targets))
+        self.unexplained = targets.T @ self.residuals
 
     @classmethod
     def on_kernel(cls, kernel: np.ndarray, classes: np.ndarray, ridge: float) -> "Regression":
         """From a kernel matrix, which is overwritten, and a relative ridge."""
-        problem = centred(kernel, classes, np.ones(len(classes)), classes.max() + 1)
-        kernel /= ridge * problem.unit or 1
+        kernel /= ridge * centre(kernel, classes, np.ones(len(classes)))[1] or 1
         kernel[np.diag_indices_from(kernel)] += 1
-        return cls(problem.indicators, inverse_cholesky(kernel).T, 0, 1)
+        return cls(classes, inverse_cholesky(kernel).T, 0, 1)
 
     @classmethod
     def on_rows(cls, rows: np.ndarray, classes: np.ndarray, ridge: float) -> "Regression":
         """The same for the linear kernel, from centred rows that are fewer across than down."""
-        targets = indicators(classes, np.bincount(classes))
-        scatter = rows.T @ rows
-        within = np.trace(scatter) - squared_norms(targets.T @ rows).sum()
-        scatter[np.diag_indices_from(scatter)] += ridge * within / (len(rows) - targets.shape[1])
-        return cls(targets, rows @ inverse_cholesky(scatter).T, 1, -1)
+        counts, scatter = np.bincount(classes), rows.T @ rows
+        within = np.trace(scatter) - squared_norms(indicators(classes, counts).T @ rows).sum()
+        scatter[np.diag_indices_from(scatter)] += ridge * within / (len(rows) - len(counts))
+        return cls(classes, rows @ inverse_cholesky(scatter).T, 1, -1)
 
-    def embeddings(self, groups: np.ndarray, weighting: Weighting) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's embedding with its group left out, and the training divergences."""
-        targets, rows = self.targets, self.rows
-        residuals = self.diagonal * targets + self.sign * (rows @ (rows.T @ targets))
-        between = np.nan_to_num(targets.T @ (targets - residuals), nan=-1).astype(np.float64)
-        shares, mixtures = (part[..., ::-1] for part in np.linalg.eigh(between))
-        kept = useful(
-            shares if np.isfinite(residuals).all() else shares * np.nan, len(shares), rows.dtype
-        )
-        shares = shares[:kept].clip(1e-12, 1 - 1e-9)
-        axes = mixtures[:, :kept] / np.sqrt(shares * (1 - shares))
-        weights = weighting.weights(axes * shares / np.sqrt(weighting.counts)[:, None])
-        axes = (axes[:, : len(weights)] * np.sqrt(weights)).astype(rows.dtype)
-        return targets @ axes - self._corrected(residuals @ axes, groups), shares / (1 - shares)
+    def without_classes(self, members: np.ndarray, held_out: bool) -> HeldOut:
+        """These rows, which make up whole classes, exactly as a fit on the others embeds them."""
+        others = np.setdiff1d(np.arange(len(self.counts)), self.classes[members])
+        residuals = self.residuals[np.ix_(members, others)]
+        misses = self._missed(members, residuals)
+        unexplained = self.unexplained[np.ix_(others, others)] - residuals.T @ misses
+        axes, divergences = _axes(unexplained, self.counts[others], held_out)
+        mean = np.sqrt(self.counts[others]) / self.counts[others].sum()  # Their targets are zero.
+        return HeldOut(-(misses + mean.astype(misses.dtype)) @ axes, divergences)
 
-    def _corrected(self, residuals: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """(1 − H_II)⁻¹ times each group's residuals, in place, for groups of one size at a time."""
-        order, sizes = stable_order(groups), np.bincount(groups)[groups]
+    def without_each(self, sets: np.ndarray, held_out: bool) -> HeldOut:
+        """Every row, with its own set left out of the regression.
+
+        The directions are mixed and weighted as in the whole fit, which one set hardly changes.
+        """
+        axes, divergences = _axes(self.unexplained, self.counts, held_out)
+        misses, order, sizes = self.residuals @ axes, stable_order(sets), np.bincount(sets)[sets]
         for size in np.unique(sizes):
             members = order[sizes[order] == size].reshape(-1, size)
-            own = self.rows[members]
-            blocks = self.sign * (own @ own.mT) - 1 / len(groups)
-            blocks += (self.diagonal + 1e-9) * np.eye(size)  # A row that alone fills a direction.
-            residuals[members] = np.linalg.solve(blocks, residuals[members])
-        return residuals
+            misses[members] = self._missed(members, misses[members])
+        return HeldOut(self.targets @ axes - misses, divergences)
+
+    def _missed(self, members: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        """(1 − H_II)⁻¹ R_I, for one group of rows or a stack of groups."""
+        own = self.rows[members]
+        blocks = self.sign * (own @ own.mT) - 1 / len(self.rows)
+        # The least amount keeps a row that alone fills a direction from making this singular.
+        blocks += (self.diagonal + 1e-9) * np.eye(members.shape[-1], dtype=blocks.dtype)
+        return np.linalg.solve(blocks, residuals)
+
+
+def _axes(
+    unexplained: np.ndarray, counts: np.ndarray, held_out: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mixtures of a regression's outputs that are the weighted directions, as columns."""
+    roots = np.sqrt(counts)
+    between = np.eye(len(counts)) - np.outer(roots, roots) / counts.sum() - unexplained
+    shares, mixtures = (part[..., ::-1] for part in np.linalg.eigh(between))
+    shares = shares[: useful(shares, len(counts), unexplained.dtype)].clip(1e-12, 1 - 1e-9)
+    axes = mixtures[:, : len(shares)] / np.sqrt(shares * (1 - shares))
+    weights = Weighting.of(counts, held_out).weights(axes * shares / roots[:, None])
+    weighted = axes[:, : len(weights)] * np.sqrt(weights)
+    return weighted.astype(unexplained.dtype), shares / (1 - shares)

@@ -30,6 +30,18 @@ def with_relative_ridge(moments: ClassMoments, multiple: float, dtype: np.dtype)
     return invertible(moments, shrinkage * variance_unit(moments), dtype)
 
 
+def ledoit_wolf_ridge(scatter: np.ndarray, freedom: float, width: int) -> float:
+    """The relative ridge that best estimates a Gaussian's covariance (Ledoit and Wolf, 2004).
+
+    It is large if the scatter is as round as chance allows. `scatter` may be a Gram matrix.
+    """
+    if freedom < 2 or not (trace := np.trace(scatter)) > 0:
+        return 0.0
+    unbiased = freedom**2 / ((freedom - 1) * (freedom + 2))
+    oblong = width * unbiased * (np.square(scatter / trace).sum() - 1 / freedom) - 1
+    return float(1 / max(oblong, 2 / freedom))
+
+
 def check_varies(energy: float) -> None:
     """Raise if a measure of the samples' spread is zero."""
     if energy == 0:

@@ -28,6 +28,10 @@ class Weighting(NamedTuple):
     held_out: bool
     floor: float  # The least weight of a direction.
 
+    @classmethod
+    def of(cls, counts: np.ndarray, held_out: bool) -> "Weighting":
+        return cls(counts, held_out, remainder_weight(counts))
+
     def weights(self, means: np.ndarray, share: float = 1) -> np.ndarray:
         """For the leading directions that are worth keeping, from the classes' mean embeddings.
 

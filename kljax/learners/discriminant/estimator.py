@@ -11,13 +11,15 @@ import numpy as np
 from kljax.core.host import routes
 from kljax.core.host.blocks import Blocks, extremes_of, to_unit_ranges
 from kljax.core.host.merging import Summary, total_scatter
+from kljax.core.host.ridge import ledoit_wolf_ridge
 from kljax.core.host.sketched_kernel import SKETCH_LENGTH, Sketches
+from kljax.core.host.weighting import Weighting
 from kljax.core.moments import ClassMoments, class_moments, in_coordinates
 from kljax.errors import InputError
 from kljax.learners import settings
 from kljax.learners.base import Fit, Traits
 from kljax.learners.discriminant import assembly, rules
-from kljax.learners.discriminant.rules import Choice, Request, Size
+from kljax.learners.discriminant.rules import Choice, Evidence, Request, Size
 from kljax.learners.discriminant.tuning import choose_settings
 from kljax.learners.moment_learner import MomentLearner
 from kljax.learners.samples import Samples
@@ -103,7 +105,7 @@ class KLDiscriminant(MomentLearner):
     def solve(self, moments: ClassMoments) -> Metric:
         """The linear model for moments that are already shrunk, before any normalising."""
         counts, ones = moments.counts, np.ones(len(moments.within))
-        weighting = self._request(1).weighting(counts)
+        weighting = Weighting.of(counts, self.held_out)
         problem = routes.Problem(ones, np.array([len(ones)]), None, 0, weighting)
         found, rest = routes.by_moments(problem, moments), self._remainder(moments, problem)
         return Metric(assembly.with_remainder(assembly.linear_branch(found), rest))
@@ -126,6 +128,18 @@ class KLDiscriminant(MomentLearner):
         )
         return Metric((scale, *principal, *metric.stages)), means
 
+    def _remember(self, choice: Choice, ridge: float, size: Size) -> None:
+        self.kernel_ = "linear" if choice.sharpness is None else "rbf"
+        self.sharpness_: float | None = choice.sharpness
+        self.normalize_: float | None = choice.power
+        self.weights_ = np.array(choice.weights)
+        self.landmarks_: int | None = None
+        self.standardize_, chosen = (
+            choice.standardize,
+            ridge * size.shrinkage_per_ridge(choice.sharpness),
+        )
+        self.shrinkage_ = float(chosen if is_auto(self.shrinkage) else self.shrinkage)
+
     def _learn_summary(self, summary: Summary) -> Fit:
         """`partial_fit`: every automatic setting follows its rule."""
         moments, dtype = summary.moments(with_pairs=False), np.dtype(summary.dtype)
@@ -145,21 +159,28 @@ class KLDiscriminant(MomentLearner):
             mean, scales = np.zeros(len(axes), dtype), np.ones(len(axes))
         size, request = Size(counts, counts.sum(), len(mean)), self._request(1)
         choice = request.by_rule(size, 1, "linear", standardize)
-        ridge = self._remember(choice, request.relative_ridge(choice, size, size), size)
+        within = moments.within * np.outer(scales, scales)
+        evidence = Evidence(size.freedom, ledoit_wolf_ridge(within, size.freedom, size.width))
+        ridge = request.relative_ridge(choice, size, evidence)
+        self._remember(choice, ridge, size)
         problem = routes.Problem(
-            scales.astype(dtype), np.array([len(mean)]), None, ridge, request.weighting(counts)
+            scales.astype(dtype),
+            np.array([len(mean)]),
+            None,
+            ridge,
+            Weighting.of(counts, self.held_out),
         )
         metric, means = self._from_moments(mean, moments, problem)
         return Metric((*start, *metric.stages)), means
 
     def _learn_blocks(self, samples: Samples, blocks: dict[bool, Blocks], request: Request) -> Fit:
         choice, ridge = choose_settings(samples, blocks, request)
-        ridge = self._remember(choice, ridge, Size.of(samples))
+        self._remember(choice, ridge, Size.of(samples))
         own, (count, width) = blocks[choice.standardize], samples.rows.shape
         rows = StoredRows(samples.rows, samples.mean, own.scales(choice.weights))
         if not samples.degrees_of_freedom:
             return self._nearest_neighbour(rows._replace(values=samples.class_means()))
-        weighting = request.weighting(samples.class_weights)
+        weighting = Weighting.of(samples.class_weights, self.held_out)
         problem = routes.Problem(
             rows.steps, own.lengths.sum(axis=1), choice.sharpness, ridge, weighting
         )
@@ -246,20 +267,8 @@ class KLDiscriminant(MomentLearner):
                 f"uses Nyström's approximation with {wanted} landmarks.",
                 stacklevel=2,
             )
-        self.landmarks_: int | None = wanted
+        self.landmarks_ = wanted
         return samples.subset(np.sort(np.random.default_rng(0).choice(count, wanted, False)))
-
-    def _remember(self, choice: Choice, ridge: float, size: Size) -> float:
-        self.kernel_ = "linear" if choice.sharpness is None else "rbf"
-        self.sharpness_: float | None = choice.sharpness
-        self.normalize_: float | None = choice.power
-        self.weights_, self.landmarks_ = np.array(choice.weights), None
-        self.standardize_, chosen = (
-            choice.standardize,
-            ridge * size.shrinkage_per_ridge(choice.sharpness),
-        )
-        self.shrinkage_ = float(chosen if is_auto(self.shrinkage) else self.shrinkage)
-        return ridge
 
     def _blocks(self, samples: Samples) -> dict[bool, Blocks]:
         """The columns' scales for each value that `standardize` may take, the rule's first."""

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kljax.core.host.weighting import Weighting, remainder_weight
+from kljax.core.host.ridge import ledoit_wolf_ridge
+from kljax.core.host.weighting import remainder_weight
 from kljax.learners.samples import Samples
 
 USUAL_POWER = 0.5
+KERNEL_PAYS = 5000  # Degrees of freedom.
 FEWEST_TO_NORMALISE = 8  # Directions. With fewer, a sample's length is much of what is known.
 
 
@@ -26,6 +28,14 @@ class Size(NamedTuple):
     @property
     def freedom(self) -> float:
         return max(self.class_weights.sum() - len(self.class_weights), 1)
+
+    @property
+    def crowding(self) -> float:
+        """Near 1 where the features are about as many as the degrees of freedom, and otherwise 0.
+
+        There, chance alone gives the within-class scatter directions of almost no variance.
+        """
+        return max(min(self.width / self.freedom, self.freedom / self.width) ** 2 - 1 / 64, 0)
 
     def shrinkage_per_ridge(self, sharpness: float | None) -> float:
         """What turns a relative ridge into a shrinkage: dimensions for each degree of freedom."""
@@ -54,7 +64,7 @@ class Request(NamedTuple):
 
     def by_rule(self, size: Size, blocks: int, kernel: str, standardize: bool) -> Choice:
         """Unseen classes want a broad kernel, and a few known ones a sharper one."""
-        usual = 0.5 + 1.5 * remainder_weight(size.class_weights)
+        usual = 0.5 + 2 * remainder_weight(size.class_weights)
         sharpness = None if kernel == "linear" else self.sharpness or usual
         weights = self.weights or (1 / blocks,) * blocks
         return Choice(weights, standardize, sharpness, 1.0, self.power)
@@ -65,16 +75,16 @@ class Request(NamedTuple):
         return None in (self.kernel, self.shrinkage, self.power, *shape)
 
     def kernels(self, size: Size) -> list[str]:
-        """Those that are worth a trial, the rule's first."""
+        """Those that are worth a trial, the rule's first.
+
+        On wide data a kernel's gain comes only with more rows than validation can look at.
+        """
         if self.kernel or self.shrinkage == 0:
             return [self.kernel or "linear"]
-        return ["linear", "rbf"]
+        return ["rbf", "linear"] if size.width > size.freedom > KERNEL_PAYS else ["linear", "rbf"]
 
-    def weighting(self, counts: np.ndarray) -> Weighting:
-        return Weighting(counts, self.held_out, remainder_weight(counts))
-
-    def relative_ridge(self, choice: Choice, size: Size, validated: Size) -> float:
-        """For data of this size. `caution` was found on a part of it, of the size `validated`.
+    def relative_ridge(self, choice: Choice, size: Size, evidence: "Evidence") -> float:
+        """For data of this size. The `evidence` and the caution may come from a part of it.
 
         Few degrees of freedom show little of how classes vary, so the ridge is then large. A linear
         model also keeps a small share of the scatter as that grows. What a part needed beyond the
@@ -82,8 +92,26 @@ class Request(NamedTuple):
         """
         if self.shrinkage is not None:
             return self.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
-        lasting = 0 if choice.sharpness else min(choice.caution, 1) * size.freedom / 16_000
-        return choice.caution * (0.03 + 8 / validated.freedom) + lasting
+        scarce = 8 / evidence.freedom
+        if choice.sharpness:
+            return choice.caution * (0.05 + scarce)
+        lasting = min(choice.caution, 1) * size.freedom / 16_000
+        return choice.caution * (0.03 + scarce + size.crowding * evidence.ledoit_wolf) + lasting
+
+
+class Evidence(NamedTuple):
+    """What the rule for the ridge reads from some rows."""
+
+    freedom: float
+    ledoit_wolf: float = 0.0
+
+    @classmethod
+    def of(cls, samples: Samples, scales: np.ndarray) -> "Evidence":
+        if not (size := Size.of(samples)).crowding:
+            return cls(size.freedom)
+        deviations = (samples.rows - samples.class_means()[samples.classes]) * scales
+        narrow = deviations if size.width < size.rows else deviations.T
+        return cls(size.freedom, ledoit_wolf_ridge(narrow.T @ narrow, size.freedom, size.width))
 
 
 def effective_count(sizes: np.ndarray) -> float:

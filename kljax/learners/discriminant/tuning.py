@@ -1,25 +1,26 @@
 """Choose the discriminant's settings by ranking embeddings that were computed as if held out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from kljax.core.host.blocks import Blocks
 from kljax.core.host.discriminant import kernel_of
-from kljax.core.host.leave_out import Regression
+from kljax.core.host.leave_out import HeldOut, Regression
 from kljax.errors import InputError
 from kljax.learners.discriminant.rules import (
     FEWEST_TO_NORMALISE,
     USUAL_POWER,
     Choice,
+    Evidence,
     Request,
     Size,
     usual_power,
 )
 from kljax.learners.samples import Samples
-from kljax.learners.validation import Fold, choose, fold_of, validation_rows
+from kljax.learners.validation import Fold, choose, validation_sample
 from kljax.model.stages import Normalise
 from kljax.runtime.blocks import in_threads
 from kljax.runtime.products import products_on_threads
@@ -39,25 +40,24 @@ def choose_settings(
     Copies add no evidence, so all is chosen without them, and the ridge is then carried over.
     """
     whole, (standardize, first) = Size.of(samples), next(iter(blocks.items()))
-    is_open = request.is_open(len(first.energies))
-    distinct = samples.without_copies() if is_open else samples
-    size = validated = Size.of(distinct)
-    starts = [
-        request.by_rule(size, len(first.energies), kernel, standardize)
-        for kernel in request.kernels(size)
-    ]
-    choice = starts[0]
-    if is_open and distinct.degrees_of_freedom:
-        # The work grows as the cube of this, and a fit's as rows times features squared or more.
-        most = int(np.clip(distinct.rows.size**0.5 / 6, 900, 3000))
-        sample, by_identity, _ = validation_rows(distinct, most)
-        everything = np.arange(len(sample.rows))
-        if fold := fold_of(sample, everything, everything, by_identity):
-            tuner = Tuner(sample, fold, blocks, request, whole)
-            choice, validated = tuner.choice(starts), tuner.size
+    count = len(first.energies)
+    if not (request.is_open(count) and samples.degrees_of_freedom):
+        choice = request.by_rule(whole, count, request.kernels(whole)[0], standardize)
+        return choice, request.relative_ridge(choice, whole, Evidence(whole.freedom))
+    distinct = samples.without_copies()
+    size = Size.of(distinct)
+    starts = [request.by_rule(size, count, kernel, standardize) for kernel in request.kernels(size)]
+    # The work grows as the cube of this, and a fit's as rows times features squared or more.
+    most = int(np.clip(distinct.rows.size**0.5 / 6, 900, 3000))
+    sample, folds = validation_sample(distinct, most, leave_one_out=True)
+    choice, evidence = starts[0], Evidence.of(sample, first.scales(starts[0].weights))
+    if folds:
+        measured = Size.of(sample) if request.shrinkage is None else whole
+        ridge_of = partial(request.relative_ridge, size=measured, evidence=evidence)
+        choice = Tuner(sample, folds, blocks, request, ridge_of).choice(starts)
     if request.shrinkage is not None:
-        return choice, request.relative_ridge(choice, whole, whole)
-    return choice, request.relative_ridge(choice, size, validated) * whole.freedom / size.freedom
+        return choice, request.relative_ridge(choice, whole, evidence)
+    return choice, request.relative_ridge(choice, size, evidence) * whole.freedom / size.freedom
 
 
 class Tuner:
@@ -67,22 +67,25 @@ class Tuner:
     """
 
     def __init__(
-        self, sample: Samples, fold: Fold, blocks: dict[bool, Blocks], request: Request, whole: Size
+        self,
+        sample: Samples,
+        folds: list[Fold],
+        blocks: dict[bool, Blocks],
+        request: Request,
+        ridge_of: Callable[[Choice], float],
     ) -> None:
-        self.sample, self.fold, self.blocks, self.request = sample, fold, blocks, request
-        self.size, self.whole = Size.of(sample), whole
+        self.sample, self.folds, self.blocks, self.request = sample, folds, blocks, request
+        self.size, self.ridge_of = Size.of(sample), ridge_of
+        self._has_match = np.concatenate([fold.has_match for fold in folds])
         self._grams: dict[bool, np.ndarray] = {}
-        self._embedded: dict[Choice, tuple[np.ndarray, np.ndarray]] = {}
+        self._embedded: dict[Choice, list[HeldOut]] = {}
         self._scores: dict[Choice, np.ndarray] = {}
 
     def choice(self, starts: Sequence[Choice]) -> Choice:
         """From the rule's choice for each kernel: weights, ridge, kernel, units, and the rest."""
         first = self._ridge(self._weights(starts[0]))
-        others = [
-            first._replace(sharpness=start.sharpness, caution=max(first.caution, 1))
-            for start in starts[1:]
-        ]
-        best = self._best(first, others, doubt=0.5)
+        others = [start._replace(weights=first.weights) for start in starts[1:]]
+        best = self._best(first, others, doubt=2 if first.sharpness else 0.5)
         best = self._best(best, [best._replace(standardize=units) for units in self.blocks])
         if best != first:
             best = self._ridge(best)
@@ -116,10 +119,11 @@ class Tuner:
     def _walk(self, choice: Choice, name: str, step: float) -> Choice:
         """Multiply a setting by the step, or divide it, for as long as that is clearly better."""
         factors, start = [step, 1 / step], getattr(choice, name)
+        doubt = 2 if choice.sharpness else 1  # The rules for a kernel are seldom far out.
         for _ in range(MOST_STEPS):
             value = getattr(choice, name)
             others = [choice._replace(**{name: value * factor}) for factor in factors]
-            if (best := self._best(choice, list(filter(self._is_stable, others)))) == choice:
+            if (best := self._best(choice, list(filter(self._is_stable, others)), doubt)) == choice:
                 break
             choice, factors = best, [step if getattr(best, name) > start else 1 / step]
         return choice
@@ -127,12 +131,11 @@ class Tuner:
     def _power(self, choice: Choice) -> Choice:
         if choice.power is not None or self._leaves_nothing_to_gain(choice):
             return choice
-        if len(divergences := self._held_out(choice)[1]) < FEWEST_TO_NORMALISE:
+        found = self._held_out(choice)
+        if not found or len(found[0].divergences) < FEWEST_TO_NORMALISE:
             return choice
-        usual = choice._replace(power=usual_power(divergences))
-        self._scores[usual] = self._scores[choice]
-        best = self._best(usual, [choice._replace(power=power) for power in POWERS])
-        return choice if best == usual else best
+        usual = usual_power(found[0].divergences)
+        return self._best(choice, [choice._replace(power=one) for one in POWERS if one != usual])
 
     def _is_stable(self, choice: Choice) -> bool:
         """In a kernel's space, as in wide data, only the ridge weights some directions."""
@@ -146,18 +149,18 @@ class Tuner:
         return choose(choices, [self._precisions(choices)], 0, doubt)
 
     def _leaves_nothing_to_gain(self, choice: Choice) -> bool:
-        misses = (1 - self._precisions([choice])[0])[self.fold.has_match]
+        misses = (1 - self._precisions([choice])[0])[self._has_match]
         return bool(misses.sum() < min(FEW_MISSES, FEW_MISSES_SHARE * len(misses)))
 
     def _precisions(self, choices: Sequence[Choice]) -> np.ndarray:
         """A row of precisions for each choice, or of NaN if it cannot be solved."""
 
         def score(choice: Choice) -> np.ndarray:
-            rows, divergences = self._held_out(choice)
-            if not len(divergences):
-                return np.full(len(rows), np.nan)
-            power = usual_power(divergences) if choice.power is None else choice.power
-            return self.fold.precisions(Normalise(1.0, power)(rows))
+            if not (found := self._held_out(choice)):
+                return np.full(len(self._has_match), np.nan)
+            power = usual_power(found[0].divergences) if choice.power is None else choice.power
+            embedded = (Normalise(1.0, power)(one.embeddings) for one in found)
+            return np.concatenate(list(map(Fold.precisions, self.folds, embedded)))
 
         new = [choice for choice in choices if choice not in self._scores]
         for choice in new:
@@ -167,21 +170,24 @@ class Tuner:
             self._scores.update(zip(new, in_threads(score, new), strict=True))
         return np.array([self._scores[choice] for choice in choices])
 
-    def _held_out(self, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
+    def _held_out(self, choice: Choice) -> list[HeldOut]:
+        """For each fold, or for none if the choice cannot be solved."""
         if (key := choice._replace(power=None)) not in self._embedded:
-            counts, fold = self.sample.counts, self.fold
-            groups = fold.sets if fold.relevance is None else fold.classes
             try:
-                found = self._regression(choice).embeddings(groups, self.request.weighting(counts))
+                regression, weighted = self._regression(choice), self.request.held_out
+                self._embedded[key] = [
+                    regression.without_each(fold.sets, weighted)
+                    if fold.relevance is None
+                    else regression.without_classes(fold.held_out, weighted)
+                    for fold in self.folds
+                ]
             except InputError:
-                found = np.empty((len(groups), 0)), np.empty(0)
-            self._embedded[key] = found
+                self._embedded[key] = []
         return self._embedded[key]
 
     def _regression(self, choice: Choice) -> Regression:
         sample, weights = self.sample, np.array(choice.weights)
-        size = self.size if self.request.shrinkage is None else self.whole
-        ridge = self.request.relative_ridge(choice, size, size)
+        ridge = self.ridge_of(choice)
         if self._is_narrow(choice):
             rows = self._centred * self.blocks[choice.standardize].scales(choice.weights)
             return Regression.on_rows(rows, sample.classes, ridge)
