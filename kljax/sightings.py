@@ -21,7 +21,8 @@ PART_OF_A_CLASS, MOST_OF_A_CLASS, A_WHOLE_CLASS = 0.2, 0.05, 0.002
 CHANCE = 1e-3  # That an independent sample lies so close to a classmate.
 MOST_COLUMNS, SAMPLED_PAIRS, LANDMARKS = 512, 256, 64
 PAIRS_COMPARED, TILE = 2**23, 128
-LARGE_CLASS, PROBES = 200, 64  # So many probes miss copies in a tenth of the rows once in 850.
+LARGE_CLASS, MANY_ROWS = 200, 8192
+PROBES = 64  # So many probes miss copies in a tenth of the rows once in 850.
 
 
 def sightings(rows: np.ndarray, classes: np.ndarray, sets: np.ndarray | None = None) -> np.ndarray:
@@ -38,12 +39,13 @@ def sightings(rows: np.ndarray, classes: np.ndarray, sets: np.ndarray | None = N
 
 
 def copies_are_rare(rows: np.ndarray, classes: np.ndarray) -> bool:
-    """For data with large classes, which is slow to search: whether no row of a sample has a copy.
+    """For large data, which is slow to search: whether no row of a sample has a copy.
 
     That is enough for choosing settings, which a few copies do not sway. Splits use `sightings`.
     """
     counts = np.bincount(classes)
-    if counts @ counts < LARGE_CLASS * max(len(rows), 2000) or len(counts) < 2:
+    is_large = counts @ counts >= LARGE_CLASS * max(len(rows), 2000) or len(rows) >= MANY_ROWS
+    if not is_large or len(counts) < 2 or counts.max() < 2:
         return False
     rng = np.random.default_rng(0)
     narrow = _narrowed(rows, rng)

@@ -12,7 +12,7 @@ from kljax.runtime.groups import group_means
 from kljax.workflows.extraction import vectors_of
 
 SAMPLED, SAMPLED_IN_A_CLASS = 96, 4
-LEAST_SHARE_BETWEEN_CLASSES = 0.3
+LEAST_SHARE_BETWEEN_CLASSES = 0.5
 
 
 def with_sides_if_needed(

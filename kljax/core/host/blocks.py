@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kljax.runtime.blocks import row_blocks
+from kljax.runtime.blocks import in_threads, row_blocks
 from kljax.runtime.groups import mean_row
 from kljax.runtime.products import working_dtype
 
@@ -55,7 +55,9 @@ class Blocks(NamedTuple):
 
 def extremes_of(rows: np.ndarray) -> np.ndarray:
     """Each column's least value, and its greatest."""
-    return np.stack([rows.min(axis=0), rows.max(axis=0)]).astype(np.float64)
+    parts = [rows[part] for part in row_blocks(rows.shape, numbers=2**20)]
+    found = np.array(list(in_threads(lambda part: (part.min(axis=0), part.max(axis=0)), parts)))
+    return np.array([found[:, 0].min(axis=0), found[:, 1].max(axis=0)], np.float64)
 
 
 def to_unit_ranges(extremes: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -18,6 +18,7 @@ from kljax.runtime.groups import group_means
 from kljax.runtime.products import as_squared_distances, product
 
 FLOAT32_ABOVE = 8192  # Samples. The ridge keeps such a system well conditioned, and memory matters.
+SAFE_RIDGE = 2e-5  # Of the trace.
 EXACT_LEVERAGE, PROBES = 1024, 256  # A larger system's leverage is estimated from so many rows.
 
 
@@ -33,17 +34,23 @@ class Directions(NamedTuple):
 def from_moments(moments: ClassMoments, dtype: np.dtype) -> Directions:
     """From the shrunk moments of `dtype` rows."""
     counts, width = moments.counts, len(moments.within)
-    spread = padded(moments.spread, bucket(len(counts), 16))
-    chosen = _probed(width)
-    probes = (np.arange(width)[:, None] == chosen).astype(float)
+    # Rounding in the rows' own precision is harmless under such a ridge, and halves the time.
+    is_safe = width > EXACT_LEVERAGE and moments.ridge > SAFE_RIDGE * np.trace(moments.within)
+    within, spread, probes = (
+        part.astype(dtype if is_safe else np.float64, copy=False)
+        for part in (
+            moments.within,
+            padded(moments.spread, bucket(len(counts), 16)),
+            np.arange(width)[:, None] == _probed(width),
+        )
+    )
     values, directions, leverage = call_in_float64(
-        directions_and_leverage, moments.within, spread, float(moments.ridge), probes
+        directions_and_leverage, within, spread, float(moments.ridge), probes
     )
     directions = directions[: useful(values, len(counts), dtype)]
-    means = product(moments.means, directions)
-    offsets = counts @ means / counts.sum()
-    noise = fresh_noise(leverage * width, moments.divisor)
-    return Directions(directions, offsets, means - offsets, noise)
+    means = product(spread[: len(counts)], directions) / np.sqrt(counts)[:, None]
+    offsets = directions @ (counts @ moments.means / counts.sum())
+    return Directions(directions, offsets, means, fresh_noise(leverage * width, moments.divisor))
 
 
 def from_gram(

@@ -64,7 +64,7 @@ class Request(NamedTuple):
 
     def by_rule(self, size: Size, blocks: int, kernel: str, standardize: bool) -> Choice:
         """Unseen classes want a broad kernel, and a few known ones a sharper one."""
-        usual = 0.5 + 2 * remainder_weight(size.class_weights)
+        usual = 0.5 + 1.5 * remainder_weight(size.class_weights)
         sharpness = None if kernel == "linear" else self.sharpness or usual
         weights = self.weights or (1 / blocks,) * blocks
         return Choice(weights, standardize, sharpness, 1.0, self.power)
@@ -123,12 +123,15 @@ def effective_count(sizes: np.ndarray) -> float:
 def standardizing(extremes: np.ndarray, size: Size) -> list[bool]:
     """The values of `standardize` that are worth a trial, the rule's first.
 
-    A table has more rows than columns, which descriptors and a few embeddings have not. Where one
-    or two columns would drown the rest, the units cannot be alike.
+    Where one or two columns would drown the rest, the units cannot be alike. Pixels and embeddings
+    have most of their columns on one scale, and descriptors have more columns than there are rows.
     """
-    if effective_count((extremes[1] - extremes[0]) ** 2) < 3:
+    ranges = extremes[1] - extremes[0]
+    if effective_count(np.square(ranges / (ranges.max() or 1))) < 3:
         return [True]
-    return [True, False] if size.rows > size.width else [False, True]
+    least, median, most = np.quantile(ranges[ranges > 0], [0, 0.5, 1])
+    on_one_scale = 2 * median >= most and 32 * least >= most
+    return [False, True] if on_one_scale or size.width >= size.rows else [True, False]
 
 
 def usual_power(divergences: np.ndarray) -> float:

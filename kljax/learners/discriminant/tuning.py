@@ -1,7 +1,6 @@
 """Choose the discriminant's settings by ranking embeddings that were computed as if held out."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from functools import cached_property, partial
 
 import numpy as np
@@ -44,17 +43,19 @@ def choose_settings(
     if not (request.is_open(count) and samples.degrees_of_freedom):
         choice = request.by_rule(whole, count, request.kernels(whole)[0], standardize)
         return choice, request.relative_ridge(choice, whole, Evidence(whole.freedom))
-    distinct = samples.without_copies()
-    size = Size.of(distinct)
-    starts = [request.by_rule(size, count, kernel, standardize) for kernel in request.kernels(size)]
-    # The work grows as the cube of this, and a fit's as rows times features squared or more.
-    most = int(np.clip(distinct.rows.size**0.5 / 6, 900, 3000))
-    sample, folds = validation_sample(distinct, most, leave_one_out=True)
-    choice, evidence = starts[0], Evidence.of(sample, first.scales(starts[0].weights))
-    if folds:
-        measured = Size.of(sample) if request.shrinkage is None else whole
-        ridge_of = partial(request.relative_ridge, size=measured, evidence=evidence)
-        choice = Tuner(sample, folds, blocks, request, ridge_of).choice(starts)
+    # NumPy and SciPy each have a pool of BLAS threads, and the two would fight between small jobs.
+    with products_on_threads():
+        distinct = samples.without_copies()
+        size = Size.of(distinct)
+        starts = [request.by_rule(size, count, one, standardize) for one in request.kernels(size)]
+        # The work grows as the cube of this, and a fit's as rows times features squared or more.
+        most = int(np.clip(distinct.rows.size**0.5 / 6, 900, 3000))
+        sample, folds = validation_sample(distinct, most, leave_one_out=True)
+        choice, evidence = starts[0], Evidence.of(sample, first.scales(starts[0].weights))
+        if folds:
+            measured = Size.of(sample) if request.shrinkage is None else whole
+            ridge_of = partial(request.relative_ridge, size=measured, evidence=evidence)
+            choice = Tuner(sample, folds, blocks, request, ridge_of).choice(starts)
     if request.shrinkage is not None:
         return choice, request.relative_ridge(choice, whole, evidence)
     return choice, request.relative_ridge(choice, size, evidence) * whole.freedom / size.freedom
@@ -166,8 +167,7 @@ class Tuner:
         for choice in new:
             if not self._is_narrow(choice) and choice.standardize not in self._grams:
                 self._grams[choice.standardize] = self._block_grams(self.blocks[choice.standardize])
-        with products_on_threads() if len(new) > 1 else nullcontext():
-            self._scores.update(zip(new, in_threads(score, new), strict=True))
+        self._scores.update(zip(new, in_threads(score, new), strict=True))
         return np.array([self._scores[choice] for choice in choices])
 
     def _held_out(self, choice: Choice) -> list[HeldOut]:
@@ -203,8 +203,9 @@ class Tuner:
         return self.sample.rows - self.sample.rows.mean(axis=0, dtype=np.float64)
 
     def _block_grams(self, blocks: Blocks) -> np.ndarray:
-        count, rows = len(blocks.energies), self.sample.rows
-        pieces = StoredRows(rows, self.sample.mean, blocks.scales((1.0,) * count)).split(
-            blocks.lengths.flat
-        )
-        return np.stack([sum(piece.gram() for piece in pieces[n::count]) for n in range(count)])
+        count, size = len(blocks.energies), len(self.sample.rows)
+        rows = StoredRows(self.sample.rows, self.sample.mean, blocks.scales((1.0,) * count))
+        grams = np.zeros((count, size, size), blocks.dtype)
+        for index, gram in enumerate(in_threads(StoredRows.gram, rows.split(blocks.lengths.flat))):
+            grams[index % count] += gram
+        return grams
