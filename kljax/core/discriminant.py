@@ -74,7 +74,8 @@ def discriminant_coefficients(
         >>> round(float(shares[0]), 3)
         0.5
     """
-    return _coefficients(_cholesky(gram + ridge * identity_like(gram)), indicators, ridge)
+    factor = _cholesky(gram + ridge * identity_like(gram))
+    return mixed_coefficients(cho_solve((factor, True), indicators), indicators, ridge)
 
 
 @exact_jit
@@ -82,24 +83,10 @@ def directions_and_leverage(
     within: Matrix, spread: Array, ridge: Number, probes: Array
 ) -> tuple[Array, Array, Array]:
     """`discriminant_directions`, and how much of `within` is not its ridge: the mean of
-    Σ₀ (Σ₀ + εI)⁻¹ along the columns of `probes`."""
+    Σ₀ (Σ₀ + εI)⁻¹ along the unit columns of `probes`."""
     factor = _cholesky(within)
-    return *_directions(factor, spread), 1 - ridge * _inverse_along(factor, probes)
-
-
-@exact_jit
-def coefficients_and_leverage(
-    gram: Matrix, indicators: Array, ridge: Number, probes: Array
-) -> tuple[Array, Array, Array]:
-    """`discriminant_coefficients`, and the same mean for `probes` that are contrasts of classmates.
-
-    The total scatter's inverse gives that of the scatter within classes, once the directions' part
-    is taken away.
-    """
-    factor = _cholesky(gram + ridge * identity_like(gram))
-    shares, rows = _coefficients(factor, indicators, ridge)
-    between = shares @ jnp.square(rows @ probes).sum(axis=1) / jnp.square(probes).sum()
-    return shares, rows, 1 - ridge * (_inverse_along(factor, probes) - ridge * between)
+    inverse = jnp.square(solve_triangular(factor, probes, lower=True)).sum(axis=0).mean()
+    return *_directions(factor, spread), 1 - ridge * inverse
 
 
 def _directions(factor: Matrix, spread: Array) -> tuple[Array, Array]:
@@ -119,8 +106,9 @@ def _directions(factor: Matrix, spread: Array) -> tuple[Array, Array]:
     return values, with_unknown_dependence(rows, empty[:, None] & few_classes, spread)
 
 
-def _coefficients(factor: Matrix, indicators: Array, ridge: Number) -> tuple[Array, Array]:
-    weights = cho_solve((factor, True), indicators)
+@exact_jit
+def mixed_coefficients(weights: Array, indicators: Array, ridge: Number) -> tuple[Array, Array]:
+    """`discriminant_coefficients`, from the regression's `weights`: (gram + ridge)⁻¹ indicators."""
 
     def coefficients(shares: Array, mixtures: Array) -> Array:
         columns = weights @ mixtures
@@ -129,11 +117,7 @@ def _coefficients(factor: Matrix, indicators: Array, ridge: Number) -> tuple[Arr
         return _scaled(columns, shares * rest, _is_zero(shares) | (rest <= 0))
 
     shares, rows = eigenpairs(indicators.T @ (indicators - ridge * weights), coefficients)
-    return shares, with_unknown_dependence(rows, _is_zero(shares)[:, None], (factor, indicators))
-
-
-def _inverse_along(factor: Matrix, probes: Array) -> Array:
-    return jnp.square(solve_triangular(factor, probes, lower=True)).sum() / jnp.square(probes).sum()
+    return shares, with_unknown_dependence(rows, _is_zero(shares)[:, None], (weights, indicators))
 
 
 @jax.custom_jvp

@@ -89,26 +89,38 @@ def open_set_rate(
 class Calibration:
     """How near unknown queries come to classes, from which thresholds follow for any number.
 
-    A class that the metric was fitted on draws strangers differently from one enrolled later,
-    so each kind has its own record.
+    There is one record for the classes that the metric was fitted on, and one for enrolled ones.
     """
 
     false_accept: float
     nearest_fitted: np.ndarray  # Each held-out query's distance to the nearest fitted class.
     fitted_classes: float  # How many of those there were.
     to_enrolled: np.ndarray  # Distances from held-out queries to other held-out classes.
+    # Whether a class's own queries lie as near it in either case, so that one threshold suits both.
+    alike: bool = False
 
     def thresholds(self, fitted: int, enrolled: int = 0) -> tuple[float, float]:
         """For fitted and for enrolled classes: accepting distances below these lets about
-        `false_accept` of unknown queries through. Every class gets an equal share of that."""
-        clear_of_one = (1 - self.false_accept) ** (1 / (fitted + enrolled))
-        nearest = np.sort(self.nearest_fitted)
-        # The 1 is the next stranger, who is as likely as any of these to be the nearest.
-        allowed = int((1 - clear_of_one**self.fitted_classes) * (len(nearest) + 1))
-        threshold = float(nearest[max(allowed - 1, 0)])
-        if not len(self.to_enrolled):  # No two classes were held out together.
-            return threshold, threshold
-        return threshold, _low_quantile(self.to_enrolled, 1 - clear_of_one)
+        `false_accept` of unknown queries through.
+
+        Every class gets an equal share of that, or if they are `alike`, an equal threshold.
+        """
+        nearest, allowance = np.sort(self.nearest_fitted), np.log1p(-self.false_accept)
+
+        def limits(share: float) -> tuple[float, float]:
+            """When the fitted classes take this share of the allowance."""
+            rate = -np.expm1(allowance * share * self.fitted_classes / fitted)
+            # The 1 is the next stranger, who is as likely as any of these to be the nearest.
+            threshold = float(nearest[max(int(rate * (len(nearest) + 1)) - 1, 0)])
+            if not enrolled or not len(self.to_enrolled):  # No two classes were held out together.
+                return threshold, threshold
+            rate = -np.expm1(allowance * (1 - share) / enrolled)
+            return threshold, _low_quantile(self.to_enrolled, rate)
+
+        if not (self.alike and enrolled and len(self.to_enrolled)):
+            return limits(fitted / (fitted + enrolled))
+        common = max(min(limits(share)) for share in np.linspace(0.01, 0.99, 25))
+        return common, common
 
 
 def _low_quantile(record: np.ndarray, share: float) -> float:

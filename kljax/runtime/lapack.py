@@ -27,11 +27,17 @@ def pivoted_cholesky(matrix: np.ndarray, noise: float) -> tuple[np.ndarray, np.n
     return factor, pivots - 1, int(rank)
 
 
-def inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
-    """L⁻¹, where LLᵀ is `matrix`, which is overwritten. It is NaN unless that is definite."""
+def cholesky(matrix: np.ndarray) -> np.ndarray:
+    """L, with LLᵀ = `matrix`, written over its lower triangle. NaN unless that is definite."""
     size, upper = len(matrix), np.asfortranarray(matrix.T)
     if _call("potrf", upper.dtype, "U", size, upper, size):
-        return np.full_like(matrix, np.nan)
+        upper[:] = np.nan
+    return upper.T
+
+
+def inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of `cholesky`, with zeros above its diagonal."""
+    size, upper = len(matrix), cholesky(matrix).T
     _call("trtri", upper.dtype, "U", "N", size, upper, size)
     return np.tril(upper.T)
 

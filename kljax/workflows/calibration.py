@@ -79,7 +79,11 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
         return np.concatenate([np.empty(0), *(record[key] for record in records if key in record)])
 
     calibration = Calibration(
-        false_accept, pooled("nearest"), float(pooled("classes").mean()), pooled("enrolled")
+        false_accept,
+        pooled("nearest"),
+        float(pooled("classes").mean()),
+        pooled("enrolled"),
+        alike=bool(matcher.model.settings.get("held_out")),
     )
     validation = {}
     if len(pooled("right")):

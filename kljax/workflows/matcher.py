@@ -104,7 +104,7 @@ class Matcher:
 
     @property
     def threshold(self) -> float | None:
-        """The threshold of the classes that the metric was fitted on, if there is one."""
+        """The threshold, if there is one. Only for some learners have enrolled classes another."""
         return None if self.calibration is None else float(self.thresholds[~self.is_enrolled][0])
 
     def pairwise_distances(self, A: ArrayLike, B: ArrayLike) -> Array:

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kljax.core.discriminant import coefficients_and_leverage, directions_and_leverage
+from kljax.core.discriminant import directions_and_leverage, mixed_coefficients
 from kljax.core.kernels import gaussian_kernel
 from kljax.core.moments import ClassMoments
 from kljax.errors import InputError
 from kljax.runtime.blocks import bucket, padded, row_blocks
 from kljax.runtime.devices import call_in_float64
 from kljax.runtime.groups import group_means
-from kljax.runtime.products import as_squared_distances, product
+from kljax.runtime.lapack import cholesky, solve_lower
+from kljax.runtime.products import as_squared_distances, product, squared_norms
 
 FLOAT32_ABOVE = 8192  # Samples. The ridge keeps such a system well conditioned, and memory matters.
 SAFE_RIDGE = 2e-5  # Of the trace.
@@ -56,23 +57,31 @@ def from_moments(moments: ClassMoments, dtype: np.dtype) -> Directions:
 def from_gram(
     gram: np.ndarray, classes: np.ndarray, weights: np.ndarray, relative_ridge: float
 ) -> Directions:
-    """As weights on the samples. A large `gram` is overwritten."""
+    """As weights on the samples. `gram` is factorised in place, where XLA would make copies."""
     count, counts, dtype = len(gram), np.bincount(classes, weights), gram.dtype
-    chosen = np.argsort(gram.diagonal(), kind="stable")[_probed(count)]
-    size = count if count > FLOAT32_ABOVE else bucket(count, 64)
-    if count <= FLOAT32_ABOVE:
-        gram = np.pad(gram.astype(np.float64, copy=False), (0, size - count))
-    class_rows, unit = centre(gram[:count, :count], classes, weights)
-    targets, roots = np.zeros((size, bucket(len(counts), 16)), gram.dtype), np.sqrt(weights)
-    targets[:count, : len(counts)] = indicators(classes, counts) * roots[:, None]
-    # Each probe is a sample less its class's mean.
-    probes = np.zeros((size, bucket(len(chosen), 64)), gram.dtype)
-    classmates = classes[:, None] == classes[chosen]
-    probes[:count, : len(chosen)] = -np.outer(roots / counts[classes], roots[chosen]) * classmates
-    probes[chosen, np.arange(len(chosen))] += 1
-    shares, rows, leverage = call_in_float64(
-        coefficients_and_leverage, gram, targets, relative_ridge * unit, probes
+    chosen, roots = np.argsort(gram.diagonal(), kind="stable")[_probed(count)], np.sqrt(weights)
+    gram = gram if count > FLOAT32_ABOVE else gram.astype(np.float64, copy=False)
+    class_rows, unit = centre(gram, classes, weights)
+    ridge = relative_ridge * unit
+    gram[np.diag_indices(count)] += ridge
+    factor, targets = (
+        cholesky(gram),
+        (indicators(classes, counts) * roots[:, None]).astype(gram.dtype),
     )
+    regressed = solve_lower(factor, solve_lower(factor, targets), transposed=True)
+    padding = (0, bucket(count, 64) - count), (0, bucket(len(counts), 16) - len(counts))
+    shares, rows = call_in_float64(
+        mixed_coefficients, np.pad(regressed, padding), np.pad(targets, padding), ridge
+    )
+    # Along a sample less its class's mean, the inverse of the within-class scatter is that of the
+    # total scatter, less the directions' part.
+    probes = -np.outer(roots / counts[classes], roots[chosen]) * (
+        classes[:, None] == classes[chosen]
+    )
+    probes[chosen, np.arange(len(chosen))] += 1
+    inverse = np.square(solve_lower(factor, probes)).sum()
+    inverse -= ridge * shares @ squared_norms(rows[:, :count] @ probes)
+    leverage = 1 - ridge * inverse / (np.square(probes).sum() or 1)
     freedom = counts.sum() - len(counts)
     kept = rows[: useful(shares, len(counts), dtype), :count] * (roots * freedom**0.5)
     kept -= kept.sum(axis=1, keepdims=True) * (weights / weights.sum())

@@ -132,7 +132,7 @@ def require_memory_for_grams(problem: Problem, count: int, landmarks: int) -> No
     results = discriminants * classes * (count + width)
     require_memory(
         FIT_OVERHEAD_BYTES
-        + problem.scales.itemsize * ((regions + 5) * landmarks**2 + results)
+        + problem.scales.itemsize * ((regions + 3) * landmarks**2 + results)
         + (discriminants * 24 * landmarks**2 if landmarks < count else 0)
         + landmarks * (40 * classes + width),
         f"A discriminant on {landmarks} samples of {classes} classes",

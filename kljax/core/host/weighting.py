@@ -7,7 +7,7 @@ import numpy as np
 from kljax.core.held_out import held_out_divergences
 
 HALF_REMAINDER, NO_REMAINDER = 16, 128  # Classes.
-HALF_WEIGHT = 1 / 200  # Of the total divergence: a direction that carries this much counts half.
+HALF_WEIGHT = 1 / 400  # Of the total divergence: a direction that carries this much counts half.
 ALWAYS_KEPT = 256  # Directions. A further one must carry nearly the mean divergence.
 NEARLY = 0.9
 

@@ -8,7 +8,7 @@ from kljax.core.host.ridge import ledoit_wolf_ridge
 from kljax.core.host.weighting import remainder_weight
 from kljax.learners.samples import Samples
 
-USUAL_POWER = 0.5
+USUAL_POWER = 0.6
 KERNEL_PAYS = 5000  # Degrees of freedom.
 FEWEST_TO_NORMALISE = 8  # Directions. With fewer, a sample's length is much of what is known.
 
@@ -64,7 +64,7 @@ class Request(NamedTuple):
 
     def by_rule(self, size: Size, blocks: int, kernel: str, standardize: bool) -> Choice:
         """Unseen classes want a broad kernel, and a few known ones a sharper one."""
-        usual = 0.5 + 1.5 * remainder_weight(size.class_weights)
+        usual = 0.75 + 1.25 * remainder_weight(size.class_weights)
         sharpness = None if kernel == "linear" else self.sharpness or usual
         weights = self.weights or (1 / blocks,) * blocks
         return Choice(weights, standardize, sharpness, 1.0, self.power)
@@ -86,16 +86,15 @@ class Request(NamedTuple):
     def relative_ridge(self, choice: Choice, size: Size, evidence: "Evidence") -> float:
         """For data of this size. The `evidence` and the caution may come from a part of it.
 
-        Few degrees of freedom show little of how classes vary, so the ridge is then large. A linear
-        model also keeps a small share of the scatter as that grows. What a part needed beyond the
-        rule, the whole may not, so that share is never raised.
+        Few degrees of freedom show little of how classes vary, so the ridge is then large. It also
+        keeps a small share of the scatter as that grows. What a part needed beyond the rule, the
+        whole may not, so that share is never raised.
         """
         if self.shrinkage is not None:
             return self.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
-        scarce = 8 / evidence.freedom
+        scarce, lasting = 8 / evidence.freedom, min(choice.caution, 1) * size.freedom / 16_000
         if choice.sharpness:
-            return choice.caution * (0.05 + scarce)
-        lasting = min(choice.caution, 1) * size.freedom / 16_000
+            return choice.caution * (0.05 + scarce) + lasting / 10
         return choice.caution * (0.03 + scarce + size.crowding * evidence.ledoit_wolf) + lasting
 
 
