@@ -25,18 +25,22 @@ def headlines() -> Table:
     """The README's table: the accuracy table's rank 1, and its mAP on an official split."""
     rows = {name: cells for name, *cells in saved_table("accuracy") or []}
 
-    def cell(name: str, baseline: bool = False) -> str:
+    def cell(name: str, column: int = 0) -> str:
         if name not in rows:
             return ""
         protocol, *scores = rows[name]
-        rank1, mean_ap = (text.split()[0] for text in (scores[2:] if baseline else scores[:2]))
+        rank1, mean_ap = (text.split()[0] for text in scores[column : column + 2])
         return f"{rank1} (mAP {mean_ap})" if protocol == "official" else rank1
 
     return [
         ["", *HEADLINE_DATA],
         ["kljax's default", *map(cell, HEADLINE_DATA)],
         ["The same, re-ranked", *(cell(f"{name}, re-ranked") for name in HEADLINE_DATA)],
-        ["LOMO + XQDA, as kljax runs it", *(cell(name, baseline=True) for name in HEADLINE_DATA)],
+        [
+            "With no pretrained network (`--features fused`)",
+            *(cell(name, 4) for name in HEADLINE_DATA),
+        ],
+        ["LOMO + XQDA, as kljax runs it", *(cell(name, 2) for name in HEADLINE_DATA)],
     ]
 
 

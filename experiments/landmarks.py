@@ -1,4 +1,4 @@
-"""What Nyström's approximation costs on Market-1501. The exact result is in `accuracy`."""
+"""What Nyström's approximation costs on Market-1501. The result without it is in `accuracy`."""
 
 from experiments.study import Study, mean_ap, percent
 

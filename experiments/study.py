@@ -6,7 +6,7 @@ import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -21,7 +21,13 @@ from kljax.workflows.results import MethodResult
 
 SEED = 0
 NOT_RUN = "not run"
-FOLDERS = {"Market-1501": "Market-1501*", "ORL": "orl_faces"}
+FOLDERS = {
+    "Market-1501": "Market-1501*",
+    "ORL": "orl_faces",
+    "Grocery Store": "GroceryStoreDataset*/dataset",
+    "Omniglot": "images_background_small1",
+}
+WITH_A_SPLIT = ("Market-1501", "DukeMTMC-reID", "Grocery Store")
 
 
 class _CannotRun(Exception):
@@ -103,7 +109,10 @@ class Study:
         """A data set that the script can do without. The quick mode makes up a small one."""
         if self.quick:
             return _made_up(name)
-        return kljax.load_data(folder) if (folder := self.find(name)) else None
+        if (folder := self.find(name)) is None:
+            return None
+        is_nested = name in ("Grocery Store", "Omniglot")
+        return _by_leaf_folder(name, folder) if is_nested else kljax.load_data(folder)
 
     def data(self, name: str) -> kljax.Dataset:
         """A data set that the script needs."""
@@ -180,13 +189,32 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _by_leaf_folder(name: str, folder: Path) -> kljax.Dataset:
+    """Each innermost folder is a class. Any `test` folder holds queries for the `train` folder."""
+    parts = [part for part in (folder / "train", folder / "test") if part.is_dir()] or [folder]
+    found = [(part, path) for part in parts for path in sorted(part.rglob("*.[jp][pn]g"))]
+    paths = np.array([path for _, path in found], object)
+    ids = np.array([path.parent.relative_to(part).as_posix() for part, path in found])
+    split = np.array(["query" if part.name == "test" else "train" for part, _ in found])
+    return kljax.Dataset(
+        name, paths.astype(str), ids, split=split if parts[1:] else None, paths=paths
+    )
+
+
+def for_disjoint_trials(data: kljax.Dataset, most: int | None = None) -> kljax.Dataset:
+    """The data, or if it has a split of its own, up to `most` samples of its training part."""
+    if data.split is None:
+        return data
+    return replace(data.part("train")[:most], name=f"{data.name}'s training set", split=None)
+
+
 def _made_up(name: str) -> kljax.Dataset:
     """Sixteen people in bands of colour, six noisy images each."""
     rng, ids = np.random.default_rng(SEED), np.repeat(np.arange(16), 6)
     bands = rng.integers(60, 200, (16, 4, 1, 3))[ids] + rng.normal(0, 15, (96, 4, 1, 3))
     images = (np.repeat(bands, 8, axis=1) + rng.normal(0, 10, (96, 32, 12, 3))).clip(0, 255)
     roles = np.where(ids < 8, "train", np.where(np.arange(96) % 6, "gallery", "query"))
-    split = roles if name in ("Market-1501", "DukeMTMC-reID") else None
+    split = roles if name in WITH_A_SPLIT else None
     cameras = np.arange(96) % 2
     return kljax.Dataset(
         name,

@@ -88,6 +88,15 @@ RACES = [
         0,
     ),
     Race("The same", "discriminant", "scikit-learn's LDA, svd", "lda_svd", 4, relative_gap, 1e-2),
+    Race(
+        "The same with automatic settings, 14,000 × 1,920",
+        "automatic",
+        "scikit-learn's LDA, svd",
+        "lda",
+        5,
+        None,
+        peer_repeats=3,
+    ),
     Race("ITML, 4,000 pairs × 100", "itml", "metric-learn", "itml", 10, relative_gap, 1e-6, 0),
     Race(
         "LMNN, 1,000 × 32",

@@ -111,10 +111,27 @@ def _discriminant(model: Any) -> Work:
     return lambda: model.fit(rows, ids) and (lambda: _shape_of(model.transform(rows[:100])))
 
 
+def _fitting(model: Any) -> Work:
+    rows, ids = clustered(14000, 1920, 640)
+    return lambda: len(model.fit(rows, ids).classes_)
+
+
 def discriminant_ours() -> Work:
     from kljax import KLDiscriminant
 
-    return _discriminant(KLDiscriminant(shrinkage=1e-6, kernel="linear", normalize=False))
+    return _discriminant(KLDiscriminant(1e-6, "linear", normalize=False, held_out=False))
+
+
+def automatic_ours() -> Work:
+    from kljax import KLDiscriminant
+
+    return _fitting(KLDiscriminant(kernel="linear"))
+
+
+def lda_peer() -> Work:
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+    return _fitting(LinearDiscriminantAnalysis())
 
 
 def lda_eigen_peer() -> Work:
