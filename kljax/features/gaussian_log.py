@@ -13,10 +13,12 @@ from jaxtyping import Array, Float
 
 Vectors = Float[Array, "n lanes"]
 Matrices = Float[Array, "n n lanes"]
+Triangle = dict[tuple[int, int], Array]  # Of symmetric matrices: the upper entries, row by row.
 
 # With pixel features in [0, 1] and the ridge below, a patch's P has its eigenvalues in this range.
 PATCH_SPECTRUM = (2e-6, 8.0)
 POLES = np.geomspace(1.6e-6, 9.0, 7)
+MOST_SQUARES, SQUARES_A_TURN = 48, 3
 
 
 def regularised(covariances: Matrices) -> Matrices:
@@ -26,13 +28,28 @@ def regularised(covariances: Matrices) -> Matrices:
 
 
 def exact_log(means: Vectors, covariances: Matrices) -> Float[Array, "n+1 n+1 lanes"]:
-    """log P by eigendecomposition, for a few large Gaussians."""
+    """log P less a multiple of I, within 1e-5, for a few large Gaussians.
+
+    Of y, y², y⁴, y⁸, … with y = 1 − x, about −log₂ x are near 1 and the rest are near 0. So their
+    sum gives the logarithm by matrix products alone, which is quicker than an eigendecomposition.
+    """
     mean = means.astype(jnp.float64)
     matrices = _bordered(covariances + mean[:, None] * mean, mean, jnp.ones_like(mean[0]))
-    # One at a time: jaxlib's batched LAPACK calls deadlock when several threads make them.
-    values, vectors = jax.lax.map(jnp.linalg.eigh, matrices.transpose(2, 0, 1))
-    logs, vectors = jnp.log(values).astype(means.dtype), vectors.astype(means.dtype)
-    return ((vectors * logs[:, None]) @ vectors.mT).transpose(1, 2, 0)
+    first = (_identity(len(matrices)) - matrices / (2 * _trace(matrices))).transpose(2, 0, 1)
+    weights = jnp.asarray(_weights_of_squares())
+
+    def has_more(state: tuple[Array, Array, Array]) -> Array:
+        turn, _, power = state
+        return (turn < len(weights)) & (power.diagonal(axis1=1, axis2=2).max() > 1e-6)
+
+    def add_squares(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        turn, total, power = state
+        for weight in weights[turn]:
+            total, power = total + weight * power, power @ power
+        return turn + 1, total, power
+
+    _, total, _ = jax.lax.while_loop(has_more, add_squares, (jnp.int32(0), 0 * first, first))
+    return total.astype(means.dtype).transpose(1, 2, 0)
 
 
 def patch_log(means: Vectors, covariances: Matrices) -> Float[Array, "n+1 n+1 lanes"]:
@@ -41,18 +58,15 @@ def patch_log(means: Vectors, covariances: Matrices) -> Float[Array, "n+1 n+1 la
     The rational function Σⱼ wⱼ (P + sⱼI)⁻¹ needs only arithmetic across the lanes.
     """
 
-    def add_pole(sums: tuple[Array, ...], pole: Array) -> tuple[tuple[Array, ...], None]:
+    def add_pole(sums: Triangle, pole: Array) -> tuple[Triangle, None]:
         shift, weight = pole
-        # Eliminating P's last row first avoids adding μμᵀ to Σ, which float32 would swamp.
-        scaled = means / (1 + shift)
-        body = _inverse(covariances + shift * (_identity(len(means)) + scaled[:, None] * means))
-        edge = -_product(body, scaled[:, None])[:, 0]
-        corner = 1 / (1 + shift) - sum(edge * scaled)
-        parts = zip(sums, (body, edge, corner), strict=True)
-        return tuple(total + weight * part for total, part in parts), None
+        inverse = _shifted_inverse(means, covariances, shift)
+        return {place: total + weight * inverse[place] for place, total in sums.items()}, None
 
-    zeros = tuple(jnp.zeros_like(part) for part in (covariances, means, means[0]))
-    return _bordered(*jax.lax.scan(add_pole, zeros, jnp.asarray(_poles_and_weights()))[0])
+    order = range(len(means) + 1)
+    zeros = {(i, j): jnp.zeros_like(means[0]) for i in order for j in order[i:]}
+    sums, _ = jax.lax.scan(add_pole, zeros, jnp.asarray(_poles_and_weights()))
+    return jnp.stack(list(sums.values()))[triangle_positions(len(order))]
 
 
 def flatten(logs: Matrices) -> Float[Array, "triangle lanes"]:
@@ -86,26 +100,53 @@ def _poles_and_weights() -> np.ndarray:
     return np.stack([POLES, POLES * fitted[:-1]], axis=1).astype(np.float32)
 
 
-def _inverse(a: Matrices) -> Matrices:
-    """Invert symmetric positive definite matrices by halves."""
-    if len(a) == 1:
-        return 1 / a
-    half = len(a) // 2
-    first = _inverse(a[:half, :half])
-    solved = _product(first, a[:half, half:])
-    second = _inverse(a[half:, half:] - _product(a[half:, :half], solved))
-    cross = -_product(solved, second)
-    top = jnp.concatenate([first - _product(cross, solved.swapaxes(0, 1)), cross], axis=1)
-    return jnp.concatenate([top, jnp.concatenate([cross.swapaxes(0, 1), second], axis=1)])
+@cache
+def _weights_of_squares() -> np.ndarray:
+    """−ln 2 for each square, but for the first few, which are fitted to end the series at x = ½."""
+    x = np.geomspace(1e-9, 0.5, 2000)[:, None]
+    squares = (1 - x) ** 2.0 ** np.arange(MOST_SQUARES)
+    weights = np.full(MOST_SQUARES, -np.log(2))
+    basis = np.hstack([squares[:, :6], x**0])
+    weights[:6] += np.linalg.lstsq(basis, np.log(x[:, 0]) - squares @ weights)[0][:-1]
+    return weights.reshape(-1, SQUARES_A_TURN)
+
+
+def _shifted_inverse(means: Vectors, covariances: Matrices, shift: Array) -> Triangle:
+    """(P + shift I)⁻¹."""
+    n = len(means)
+    # Eliminating P's last row first avoids adding μμᵀ to Σ, which float32 would swamp.
+    scaled = [mean / (1 + shift) for mean in means]
+    remainder = {
+        (i, j): covariances[i, j] + shift * ((i == j) + scaled[i] * means[j])
+        for i in range(n)
+        for j in range(i, n)
+    }
+    inverse = _inverse(remainder, n)
+    for i in range(n):
+        inverse[i, n] = -sum(inverse[min(i, k), max(i, k)] * scaled[k] for k in range(n))
+    inverse[n, n] = 1 / (1 + shift) - sum(inverse[k, n] * scaled[k] for k in range(n))
+    return inverse
+
+
+def _inverse(a: Triangle, n: int) -> Triangle:
+    """Invert positive definite matrices through their Cholesky factors, A = UᵀU.
+
+    Every entry ends in a division or a root, so XLA stores it instead of redoing it for each use.
+    """
+    u: Triangle = {}
+    for i, j in a:
+        rest = a[i, j] - sum(u[k, i] * u[k, j] for k in range(i))
+        u[i, j] = jnp.sqrt(rest) if i == j else rest / u[i, i]
+    inverse: Triangle = {}
+    for i, j in reversed(a):
+        known = sum(u[i, k] * inverse[min(j, k), max(j, k)] for k in range(i + 1, n))
+        inverse[i, j] = ((1 / u[i, i] if i == j else 0) - known) / u[i, i]
+    return inverse
 
 
 def _bordered(body: Matrices, edge: Vectors, corner: Float[Array, " lanes"]) -> Array:
     top = jnp.concatenate([body, edge[:, None]], axis=1)
     return jnp.concatenate([top, jnp.concatenate([edge, corner[None]])[None]])
-
-
-def _product(a: Array, b: Array) -> Array:
-    return sum((a[:, k, None] * b[k] for k in range(1, len(b))), a[:, 0, None] * b[0])
 
 
 def _trace(a: Matrices) -> Float[Array, " lanes"]:
