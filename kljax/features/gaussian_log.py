@@ -1,95 +1,78 @@
 """Gaussians as flat vectors, by the matrix logarithm.
 
-A Gaussian (μ, Σ) is the matrix P = [[Σ + μμᵀ, μ], [μᵀ, 1]]. Arrays here hold many of them
-along the last axis, so that each takes one vector lane.
+A Gaussian (μ, Σ) is the matrix P = [[Σ + μμᵀ, μ], [μᵀ, 1]], once a ridge is added to Σ. Its vector
+is the upper triangle of log P, for P scaled to determinant 1. That scaling removes any multiple
+of I from the logarithm, so neither series here has a constant term.
 """
 
 from functools import cache
+from itertools import combinations_with_replacement
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-Vectors = Float[Array, "n lanes"]
-Matrices = Float[Array, "n n lanes"]
-Triangle = dict[tuple[int, int], Array]  # Of symmetric matrices: the upper entries, row by row.
+# Many symmetric matrices: each upper entry, row by row, as an array with a lane for each matrix.
+Triangle = dict[tuple[int, int], Array]
 
 # With pixel features in [0, 1] and the ridge below, a patch's P has its eigenvalues in this range.
 PATCH_SPECTRUM = (2e-6, 8.0)
 POLES = np.geomspace(1.6e-6, 9.0, 7)
-MOST_SQUARES, SQUARES_A_TURN = 48, 3
+# A strip takes about 21 squares, and one of a flat image about 38.
+MOST_SQUARES, FITTED_SQUARES, SQUARES_A_TURN = 48, 6, 4
 
 
-def regularised(covariances: Matrices) -> Matrices:
-    """Add a thousandth of the trace to the diagonal, or a little more where there is none."""
-    ridge = 1e-3 * jnp.maximum(_trace(covariances), 1e-2)
-    return covariances + ridge * _identity(len(covariances))
-
-
-def exact_log(means: Vectors, covariances: Matrices) -> Float[Array, "n+1 n+1 lanes"]:
-    """log P less a multiple of I, within 1e-5, for a few large Gaussians.
-
-    Of y, y², y⁴, y⁸, … with y = 1 − x, about −log₂ x are near 1 and the rest are near 0. So their
-    sum gives the logarithm by matrix products alone, which is quicker than an eigendecomposition.
-    """
-    mean = means.astype(jnp.float64)
-    matrices = _bordered(covariances + mean[:, None] * mean, mean, jnp.ones_like(mean[0]))
-    first = (_identity(len(matrices)) - matrices / (2 * _trace(matrices))).transpose(2, 0, 1)
-    weights = jnp.asarray(_weights_of_squares())
-
-    def has_more(state: tuple[Array, Array, Array]) -> Array:
-        turn, _, power = state
-        return (turn < len(weights)) & (power.diagonal(axis1=1, axis2=2).max() > 1e-6)
-
-    def add_squares(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        turn, total, power = state
-        for weight in weights[turn]:
-            total, power = total + weight * power, power @ power
-        return turn + 1, total, power
-
-    _, total, _ = jax.lax.while_loop(has_more, add_squares, (jnp.int32(0), 0 * first, first))
-    return total.astype(means.dtype).transpose(1, 2, 0)
-
-
-def patch_log(means: Vectors, covariances: Matrices) -> Float[Array, "n+1 n+1 lanes"]:
-    """log P less a multiple of I, within 0.01, for thousands of small Gaussians.
+def patch_vectors(
+    means: Float[Array, "n lanes"], covariances: Triangle
+) -> Float[Array, "triangle lanes"]:
+    """Thousands of small Gaussians, with log P right to within 0.01.
 
     The rational function Σⱼ wⱼ (P + sⱼI)⁻¹ needs only arithmetic across the lanes.
     """
+    n = len(means)
+    ridge = _ridge(sum(covariances[i, i] for i in range(n)))
+    regularised = covariances | {(i, i): covariances[i, i] + ridge for i in range(n)}
 
     def add_pole(sums: Triangle, pole: Array) -> tuple[Triangle, None]:
         shift, weight = pole
-        inverse = _shifted_inverse(means, covariances, shift)
-        return {place: total + weight * inverse[place] for place, total in sums.items()}, None
+        inverse = _shifted_inverse(list(means), regularised, shift)
+        return {place: sums[place] + weight * inverse[place] for place in sums}, None
 
-    order = range(len(means) + 1)
-    zeros = {(i, j): jnp.zeros_like(means[0]) for i in order for j in order[i:]}
-    sums, _ = jax.lax.scan(add_pole, zeros, jnp.asarray(_poles_and_weights()))
-    return jnp.stack(list(sums.values()))[triangle_positions(len(order))]
+    zeros = dict.fromkeys(upper_places(n + 1), jnp.zeros_like(means[0]))
+    log, _ = jax.lax.scan(add_pole, zeros, jnp.asarray(_poles_and_weights()))
+    level = sum(log[i, i] for i in range(n + 1)) / (n + 1)
+    return jnp.stack([log[i, j] - level if i == j else 2**0.5 * log[i, j] for i, j in log])
 
 
-def flatten(logs: Matrices) -> Float[Array, "triangle lanes"]:
-    """The upper triangle of log P for P scaled to determinant 1, with lengths preserved."""
-    shift = _trace(logs) / len(logs)
-    rows, columns = np.triu_indices(len(logs))
-    diagonal = (rows == columns)[:, None]
-    return jnp.where(diagonal, logs[rows, columns] - shift, 2**0.5 * logs[rows, columns])
+def strip_vector(mean: Float[Array, " n"], covariance: Float[Array, "n n"]) -> Array:
+    """One large Gaussian, with log P right to within 1e-5."""
+    n = len(mean)
+    regularised = covariance + _ridge(jnp.trace(covariance)) * np.eye(n, dtype=np.float32)
+    border = jnp.append(mean, 1).astype(jnp.float64)
+    log = _log_by_squares(jnp.pad(regularised, (0, 1)) + jnp.outer(border, border))
+    rows, columns = np.triu_indices(n + 1)
+    entries, level = log[rows, columns], jnp.trace(log) / (n + 1)
+    return jnp.where(rows == columns, entries - level, 2**0.5 * entries).astype(mean.dtype)
 
 
 def flattened_order(order: np.ndarray) -> np.ndarray:
-    """How `flatten`'s entries are reordered when a Gaussian's variables are."""
+    """How the entries of a Gaussian's vector are reordered when its variables are."""
     order = np.concatenate([order, [len(order)]])
     rows, columns = np.triu_indices(len(order))
-    return triangle_positions(len(order))[order[rows], order[columns]]
-
-
-def triangle_positions(n: int) -> np.ndarray:
-    """Where each entry of a symmetric matrix stands in the list of its upper triangle."""
-    rows, columns = np.triu_indices(n)
-    positions = np.empty((n, n), np.int32)
+    positions = np.empty((len(order), len(order)), np.int32)
     positions[rows, columns] = positions[columns, rows] = np.arange(len(rows))
-    return positions
+    return positions[order[rows], order[columns]]
+
+
+def upper_places(n: int) -> list[tuple[int, int]]:
+    """The keys of a `Triangle`."""
+    return list(combinations_with_replacement(range(n), 2))
+
+
+def _ridge(trace: Array | float) -> Array:
+    """A thousandth of the trace, or a little more where there is none."""
+    return 1e-3 * jnp.maximum(trace, 1e-2)
 
 
 @cache
@@ -100,30 +83,18 @@ def _poles_and_weights() -> np.ndarray:
     return np.stack([POLES, POLES * fitted[:-1]], axis=1).astype(np.float32)
 
 
-@cache
-def _weights_of_squares() -> np.ndarray:
-    """−ln 2 for each square, but for the first few, which are fitted to end the series at x = ½."""
-    x = np.geomspace(1e-9, 0.5, 2000)[:, None]
-    squares = (1 - x) ** 2.0 ** np.arange(MOST_SQUARES)
-    weights = np.full(MOST_SQUARES, -np.log(2))
-    basis = np.hstack([squares[:, :6], x**0])
-    weights[:6] += np.linalg.lstsq(basis, np.log(x[:, 0]) - squares @ weights)[0][:-1]
-    return weights.reshape(-1, SQUARES_A_TURN)
-
-
-def _shifted_inverse(means: Vectors, covariances: Matrices, shift: Array) -> Triangle:
+def _shifted_inverse(means: list[Array], covariances: Triangle, shift: Array) -> Triangle:
     """(P + shift I)⁻¹."""
     n = len(means)
     # Eliminating P's last row first avoids adding μμᵀ to Σ, which float32 would swamp.
     scaled = [mean / (1 + shift) for mean in means]
     remainder = {
         (i, j): covariances[i, j] + shift * ((i == j) + scaled[i] * means[j])
-        for i in range(n)
-        for j in range(i, n)
+        for i, j in upper_places(n)
     }
     inverse = _inverse(remainder, n)
     for i in range(n):
-        inverse[i, n] = -sum(inverse[min(i, k), max(i, k)] * scaled[k] for k in range(n))
+        inverse[i, n] = -sum(_entry(inverse, i, k) * scaled[k] for k in range(n))
     inverse[n, n] = 1 / (1 + shift) - sum(inverse[k, n] * scaled[k] for k in range(n))
     return inverse
 
@@ -134,24 +105,47 @@ def _inverse(a: Triangle, n: int) -> Triangle:
     Every entry ends in a division or a root, so XLA stores it instead of redoing it for each use.
     """
     u: Triangle = {}
-    for i, j in a:
+    for i, j in upper_places(n):
         rest = a[i, j] - sum(u[k, i] * u[k, j] for k in range(i))
         u[i, j] = jnp.sqrt(rest) if i == j else rest / u[i, i]
     inverse: Triangle = {}
-    for i, j in reversed(a):
-        known = sum(u[i, k] * inverse[min(j, k), max(j, k)] for k in range(i + 1, n))
+    for i, j in reversed(upper_places(n)):
+        known = sum(u[i, k] * _entry(inverse, k, j) for k in range(i + 1, n))
         inverse[i, j] = ((1 / u[i, i] if i == j else 0) - known) / u[i, i]
     return inverse
 
 
-def _bordered(body: Matrices, edge: Vectors, corner: Float[Array, " lanes"]) -> Array:
-    top = jnp.concatenate([body, edge[:, None]], axis=1)
-    return jnp.concatenate([top, jnp.concatenate([edge, corner[None]])[None]])
+def _entry(triangle: Triangle, i: int, j: int) -> Array:
+    return triangle[min(i, j), max(i, j)]
 
 
-def _trace(a: Matrices) -> Float[Array, " lanes"]:
-    return sum((a[i, i] for i in range(1, len(a))), a[0, 0])
+def _log_by_squares(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
+    """The logarithm by matrix products alone, which is quicker than an eigendecomposition.
+
+    Of y, y², y⁴, y⁸, … with y = 1 − x, about −log₂ x are near 1 and the rest are near 0.
+    """
+    weights = jnp.asarray(_weights_of_squares())
+
+    def has_more(state: tuple[Array, Array, Array]) -> Array:
+        turn, _, power = state
+        return (turn < len(weights)) & (power.diagonal().max() > 1e-6)
+
+    def add_squares(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        turn, total, power = state
+        for weight in weights[turn]:
+            total, power = total + weight * power, power @ power
+        return turn + 1, total, power
+
+    first = np.eye(len(matrix)) - matrix / (2 * jnp.trace(matrix))
+    return jax.lax.while_loop(has_more, add_squares, (jnp.int32(0), 0 * first, first))[1]
 
 
-def _identity(n: int) -> np.ndarray:
-    return np.eye(n, dtype=np.float32)[..., None]
+@cache
+def _weights_of_squares() -> np.ndarray:
+    """−ln 2 each, but for the first few, which are fitted so that the series holds up to x = ½."""
+    x = np.geomspace(1e-9, 0.5, 2000)[:, None]
+    squares = (1 - x) ** 2.0 ** np.arange(MOST_SQUARES)
+    weights = np.full(MOST_SQUARES, -np.log(2))
+    basis = np.hstack([squares[:, :FITTED_SQUARES], x**0])
+    weights[:FITTED_SQUARES] += np.linalg.lstsq(basis, np.log(x[:, 0]) - squares @ weights)[0][:-1]
+    return weights.reshape(-1, SQUARES_A_TURN)

@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from kljax.features import colour
 from kljax.features.batching import describe
 from kljax.features.gaussian_log import (
-    exact_log,
-    flatten,
+    Triangle,
     flattened_order,
-    patch_log,
-    regularised,
-    triangle_positions,
+    patch_vectors,
+    strip_vector,
+    upper_places,
 )
 from kljax.features.planes import centre_weights, gradients
 
@@ -93,40 +92,42 @@ def _height_and_gradients(grey: Float[Array, "height width"]) -> list[Array]:
 
 
 def _describe_strips(pixels: Float[Array, "features height width"]) -> Float[Array, " d"]:
-    height, width = pixels.shape[1:]
-    patch_means, patch_covariances = _patch_moments(pixels)
-    patches = flatten(patch_log(patch_means, regularised(patch_covariances)))
-    members, weights = _strip_weights(height, width)
-    strips = jnp.stack([patches[:, member] for member in members])
-    means = (strips * weights[:, None]).sum(2)
-    centred = (strips - means[..., None]) * np.sqrt(weights)[:, None]
-    covariances = (centred @ centred.mT).transpose(1, 2, 0)
-    return flatten(exact_log(means.T, regularised(covariances))).T.ravel()
+    patches = patch_vectors(*_patch_moments(pixels))
+
+    def describe_strip(strip: tuple[Array, Array]) -> Array:
+        first, weights = strip
+        members = jax.lax.dynamic_slice_in_dim(patches, first, len(weights), axis=1)
+        mean = members @ weights
+        centred = (members - mean[:, None]) * jnp.sqrt(weights)
+        return strip_vector(mean, centred @ centred.T)
+
+    return jax.lax.map(describe_strip, _strip_weights(*pixels.shape[1:])).ravel()
 
 
-def _patch_moments(pixels: Float[Array, "features height width"]) -> tuple[Array, Array]:
+def _patch_moments(pixels: Float[Array, "features height width"]) -> tuple[Array, Triangle]:
     """Each patch's mean and covariance, with the patches along the last axis."""
-    down, across = (_patch_averages(size) for size in pixels.shape[1:])
-
-    def average(planes: Array) -> Array:
-        return jnp.einsum("yh,nhx->nyx", down, planes @ across.T).reshape(len(planes), -1)
-
     centred = pixels - 0.5  # Keeps the cancellation in E[xx] − E[x]E[x] far below the ridge.
-    means = average(centred)
     rows, columns = np.triu_indices(len(pixels))
-    triangle = average(centred[rows] * centred[columns]) - means[rows] * means[columns]
-    return means + 0.5, triangle[triangle_positions(len(pixels))] * PATCH**2 / (PATCH**2 - 1)
+    means = _patch_averages(centred)
+    products = _patch_averages(centred[rows] * centred[columns])
+    covariances = (products - means[rows] * means[columns]) * PATCH**2 / (PATCH**2 - 1)
+    return means + 0.5, dict(zip(upper_places(len(pixels)), covariances, strict=True))
 
 
-def _patch_averages(length: int) -> np.ndarray:
+def _patch_averages(planes: Float[Array, "n height width"]) -> Float[Array, "n patches"]:
+    down, across = (_line_averages(size) for size in planes.shape[1:])
+    return jnp.einsum("yh,nhx->nyx", down, planes @ across.T).reshape(len(planes), -1)
+
+
+def _line_averages(length: int) -> np.ndarray:
     """The matrix that averages a line over each patch."""
     offsets = np.arange(length) - np.arange(0, length - PATCH + 1, STRIDE)[:, None]
     return ((offsets >= 0) & (offsets < PATCH)).astype(np.float32) / PATCH
 
 
 @cache
-def _strip_weights(height: int, width: int) -> tuple[list[slice], np.ndarray]:
-    """The run of patches that each strip covers, and their weights."""
+def _strip_weights(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each strip's run of patches starts, and their weights."""
     y, x = (np.arange(PATCH // 2, size - PATCH // 2, STRIDE) for size in (height, width))
     tops = np.arange(STRIPS)[:, None] * height / (STRIPS + 1)
     inside = (y >= tops) & (y < tops + 2 * height / (STRIPS + 1))
@@ -139,5 +140,4 @@ def _strip_weights(height: int, width: int) -> tuple[list[slice], np.ndarray]:
             for row, first in zip(inside, firsts, strict=True)
         ]
     )
-    members = [slice(first * len(x), (first + rows) * len(x)) for first in firsts]
-    return members, (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    return firsts * len(x), (weights / weights.sum(1, keepdims=True)).astype(np.float32)
