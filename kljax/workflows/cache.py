@@ -84,6 +84,8 @@ class FeatureCache:
             while used() + vectors.nbytes > self._limit:
                 if not database.execute(DROP_OLDEST).rowcount:
                     return
+            # Pages freed in the same transaction would be copied to the journal before their reuse.
+            database.commit()
             database.executemany(
                 "INSERT OR REPLACE INTO features VALUES (?, ?)",
                 (
