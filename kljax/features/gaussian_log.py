@@ -46,7 +46,7 @@ def patch_vectors(
 
 
 def strip_vector(mean: Float[Array, " n"], covariance: Float[Array, "n n"]) -> Array:
-    """One large Gaussian, with log P right to within 1e-5."""
+    """One large Gaussian, with log P right to within 1e-4."""
     n = len(mean)
     regularised = covariance + _ridge(jnp.trace(covariance)) * np.eye(n, dtype=np.float32)
     border = jnp.append(mean, 1).astype(jnp.float64)
@@ -93,9 +93,9 @@ def _shifted_inverse(means: list[Array], covariances: Triangle, shift: Array) ->
         for i, j in upper_places(n)
     }
     inverse = _inverse(remainder, n)
-    for i in range(n):
-        inverse[i, n] = -sum(_entry(inverse, i, k) * scaled[k] for k in range(n))
-    inverse[n, n] = 1 / (1 + shift) - sum(inverse[k, n] * scaled[k] for k in range(n))
+    for i in range(n + 1):
+        known = sum(_entry(inverse, i, k) * scaled[k] for k in range(n))
+        inverse[i, n] = (i == n) / (1 + shift) - known
     return inverse
 
 
@@ -136,7 +136,7 @@ def _log_by_squares(matrix: Float[Array, "n n"]) -> Float[Array, "n n"]:
             total, power = total + weight * power, power @ power
         return turn + 1, total, power
 
-    first = np.eye(len(matrix)) - matrix / (2 * jnp.trace(matrix))
+    first = jnp.eye(len(matrix), dtype=matrix.dtype) - matrix / (2 * jnp.trace(matrix))
     return jax.lax.while_loop(has_more, add_squares, (jnp.int32(0), 0 * first, first))[1]
 
 
