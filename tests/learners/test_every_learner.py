@@ -119,7 +119,7 @@ def test_unusable_data_names_its_cause(learner):
         (X, y[1:], "48"),
     ]
     for rows, labels, message in cases + [(X, np.arange(48), "single sample")] * (
-        learner is not kljax.Euclidean
+        learner not in (kljax.Euclidean, kljax.KLDiscriminant)
     ):
         with pytest.raises(InputError, match=message):
             learner().fit(rows, labels)

@@ -59,36 +59,29 @@ def from_gram(
 ) -> Directions:
     """As weights on the samples. `gram` is factorised in place, where XLA would make copies."""
     count, counts, dtype = len(gram), np.bincount(classes, weights), gram.dtype
-    chosen, roots = np.argsort(gram.diagonal(), kind="stable")[_probed(count)], np.sqrt(weights)
+    probes, roots = _contrasts(gram, classes, weights), np.sqrt(weights)
     gram = gram if count > FLOAT32_ABOVE else gram.astype(np.float64, copy=False)
     class_rows, unit = centre(gram, classes, weights)
-    ridge = relative_ridge * unit
-    gram[np.diag_indices(count)] += ridge
-    factor, targets = (
-        cholesky(gram),
-        (indicators(classes, counts) * roots[:, None]).astype(gram.dtype),
-    )
+    gram[np.diag_indices(count)] += (ridge := relative_ridge * unit)
+    factor = cholesky(gram)
+    targets = (indicators(classes, counts) * roots[:, None]).astype(gram.dtype)
     regressed = solve_lower(factor, solve_lower(factor, targets), transposed=True)
     padding = (0, bucket(count, 64) - count), (0, bucket(len(counts), 16) - len(counts))
     shares, rows = call_in_float64(
         mixed_coefficients, np.pad(regressed, padding), np.pad(targets, padding), ridge
     )
-    # Along a sample less its class's mean, the inverse of the within-class scatter is that of the
-    # total scatter, less the directions' part.
-    probes = -np.outer(roots / counts[classes], roots[chosen]) * (
-        classes[:, None] == classes[chosen]
-    )
-    probes[chosen, np.arange(len(chosen))] += 1
+    rows = rows[: useful(shares, len(counts), dtype), :count]
+    # The inverse of the within-class scatter is that of the total one, less the directions' part.
     inverse = np.square(solve_lower(factor, probes)).sum()
-    inverse -= ridge * shares @ squared_norms(rows[:, :count] @ probes)
+    inverse -= ridge * shares[: len(rows)] @ squared_norms(rows @ probes)
     leverage = 1 - ridge * inverse / (np.square(probes).sum() or 1)
     freedom = counts.sum() - len(counts)
-    kept = rows[: useful(shares, len(counts), dtype), :count] * (roots * freedom**0.5)
-    kept -= kept.sum(axis=1, keepdims=True) * (weights / weights.sum())
-    means = product(class_rows, kept)
+    components = rows * (roots * freedom**0.5)
+    components -= components.sum(axis=1, keepdims=True) * (weights / weights.sum())
+    means = product(class_rows, components)
     offsets = counts @ means / counts.sum()
     noise = fresh_noise(leverage * (count - len(counts)), freedom)
-    return Directions(kept, offsets, means - offsets, noise)
+    return Directions(components, offsets, means - offsets, noise)
 
 
 def fresh_noise(fitted_dimensions: float, freedom: float) -> float:
@@ -154,6 +147,14 @@ def useful(values: np.ndarray, classes: int, dtype: np.dtype) -> int:
         raise InputError("The within-class covariance cannot be inverted. Raise `shrinkage`.")
     rounding = max(16 * np.finfo(dtype).eps, 1e-11) * values[0]
     return int(np.clip(np.count_nonzero(values > rounding), 1, classes - 1))
+
+
+def _contrasts(gram: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Columns that each stand for a sample less its class's mean."""
+    chosen = np.argsort(gram.diagonal(), kind="stable")[_probed(len(gram))]
+    shares = np.sqrt(weights / np.bincount(classes, weights)[classes])
+    classmates = classes[:, None] == classes[chosen]
+    return (np.arange(len(gram))[:, None] == chosen) - np.outer(shares, shares[chosen]) * classmates
 
 
 def _probed(size: int) -> np.ndarray:
