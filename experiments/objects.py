@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -16,20 +17,31 @@ HEADING = ["Rank 1", "Default", "`fused`", "Class token, cosine", "Class token, 
 def run(study: Study) -> None:
     rows, results = [], {}
     for name, data in study.data_sets("Grocery Store", "Omniglot").items():
-        tasks = {f"{name}, disjoint": (for_disjoint_trials(data), "disjoint")}
+        part, settings = (
+            for_disjoint_trials(data),
+            {"protocol": "disjoint", "trials": study.trials(5)},
+        )
+        results[name] = [
+            *study.benchmark(part, "kl-discriminant", None, **settings),
+            *study.benchmark(part, "kl-discriminant", "fused", **settings),
+            *study.benchmark(_class_tokens(part), "euclidean", None, **settings),
+        ]
+        rows.append([f"{name}, disjoint", *map(percent, results[name]), ""])
         if data.split is not None:
-            tasks[f"{name}, its own split"] = data, "official"
-        for title, (part, protocol) in tasks.items():
-            settings = {"protocol": protocol, "trials": study.trials(5)}
-            tokens = _class_tokens(part)
-            results[title] = [
-                *study.benchmark(part, "kl-discriminant", None, **settings),
-                *study.benchmark(part, "kl-discriminant", "fused", **settings),
-                *study.benchmark(tokens, "euclidean", None, **settings),
-            ]
-            probe = _probe(tokens) if protocol == "official" else ""
-            rows.append([title, *map(percent, results[title]), probe])
+            rows.append([f"{name}, its own split", *(f"{100 * s:.1f}" for s in _own_split(data))])
     study.save("objects", [HEADING, *rows], results=results)
+
+
+def _own_split(data: kljax.Dataset) -> list[float]:
+    """The share of test images that each way names rightly. The cosine takes the nearest image."""
+    test, tokens = data.part("query"), _class_tokens(data)
+    models = (kljax.fit(data, features=features) for features in (None, "fused"))
+    scores = [np.mean(kljax.classify(model, test).ids == test.ids) for model in models]
+    train, test = tokens.part("train"), tokens.part("query")
+    probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    for peer in (KNeighborsClassifier(1, metric="cosine"), probe):
+        scores.append(peer.fit(train.features, train.ids).score(test.features, test.ids))
+    return scores
 
 
 def _class_tokens(data: kljax.Dataset) -> kljax.Dataset:
@@ -39,9 +51,3 @@ def _class_tokens(data: kljax.Dataset) -> kljax.Dataset:
     end = sum(extractor.blocks[: len(kljax.features.Extractor("dinov2").blocks)])
     tokens = described.features[:, end - extractor.weights.width : end].astype(np.float32)
     return replace(data, name=f"{data.name}, as tokens", features=tokens)
-
-
-def _probe(data: kljax.Dataset) -> str:
-    train, test = data.part("train"), data.part("query")
-    probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-    return f"{100 * probe.fit(train.features, train.ids).score(test.features, test.ids):.1f}"

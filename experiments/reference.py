@@ -42,7 +42,8 @@ TOPICS = {
         core.pair_covariances core.balanced_kissme_matrix core.balanced_kissme_distance
         core.project_psd""",
     "methods": """
-        core.discriminant_directions core.discriminant_coefficients core.xqda_objective
+        core.discriminant_directions core.discriminant_coefficients core.held_out_divergences
+        core.xqda_objective
         core.xqda_directions core.itml_objective core.itml_solve core.lmnn_objective core.lmnn_solve
         core.prdc_distance core.prdc_margins core.prdc_objective core.prdc_direction""",
     "solvers": "core.minimize core.Solution core.Status",

@@ -90,6 +90,7 @@ CASES = {
     ],
     "free_entries": [Case([(A,)])],
     "gaussian_kl": [Case([(U, A, V, B), (U, EYE, U, EYE)])],
+    "held_out_divergences": [Case([(ROWS, 2 + ROWS[:, 0] / 9), (np.eye(6, 4), np.ones(6))])],
     "itml_objective": [Case([(m, 1 + U**2, 1 + V**2, 0.5) for m in (A, EYE)])],
     "itml_solve": [
         Case(

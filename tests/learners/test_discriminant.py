@@ -7,11 +7,14 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_circles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+import kljax
 from kljax import InputError, KLDiscriminant
+from kljax.core.host import sketched_kernel
 from kljax.learners.discriminant import estimator
 from tests.support import identities
 
-FIXED = {"shrinkage": 0.2, "normalize": False}
+FISHER = {"remainder": 0, "held_out": False, "standardize": False, "normalize": False}
+FIXED = {"shrinkage": 0.2, **FISHER}
 
 
 def fisher_distances(rows, labels, probes, shrinkage=0.2):
@@ -36,7 +39,7 @@ def test_it_is_a_regularised_fisher_discriminant(width):
 def test_without_shrinkage_it_is_scikit_learns_lda():
     X, y, _ = identities(4, 20, 6)
     embedded = LinearDiscriminantAnalysis().fit(X, y).transform(X)
-    ours = KLDiscriminant(0, normalize=False).fit(X, y).pairwise_distances(X)
+    ours = KLDiscriminant(0, **FISHER).fit(X, y).pairwise_distances(X)
     theirs = cdist(embedded, embedded, "sqeuclidean")
     assert_allclose(ours / ours.mean(), theirs / theirs.mean(), atol=1e-8)
 
@@ -90,7 +93,7 @@ def test_unit_length():
     assert_allclose(np.linalg.norm(model.transform(X + 1), axis=1), 1)
     assert_allclose(np.linalg.norm(model.pool(model.transform(X + 1), y), axis=1), 1)
     with pytest.raises(InputError, match="one direction"):
-        KLDiscriminant(normalize=True).fit(X, y % 2)
+        KLDiscriminant(normalize=True, remainder=0).fit(X, y % 2)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -126,6 +129,27 @@ def test_many_samples_switch_to_landmarks_and_say_so(form, monkeypatch):
     assert_allclose(model.pairwise_distances(X[::5]), exact, atol=0.01 * exact.mean())
 
 
+@pytest.mark.parametrize("blocks", [None, [[700], [500]]])
+def test_a_sketched_kernel_is_near_the_exact_one_and_passes_through_jax(
+    blocks, monkeypatch, tmp_path
+):
+    X, y, _ = identities(30, 4, 40, noise=1)
+    X = np.float32(X @ np.random.default_rng(0).normal(size=(40, 1200)))
+    X += np.random.default_rng(1).normal(size=X.shape)
+    model, probes = KLDiscriminant(kernel="rbf", sharpness=0.5, blocks=blocks, **FIXED), X[::3] + 1
+    exact = model.fit(X, y).pairwise_distances(probes)
+    monkeypatch.setattr(estimator, "QUANTISED_ABOVE", 0)
+    for module in (estimator, sketched_kernel):
+        monkeypatch.setattr(module, "SKETCH_LENGTH", 512)
+    found = model.fit(X, y).pairwise_distances(probes)
+    assert (120, 1200) not in [leaf.shape for leaf in jax.tree.leaves(model.metric_)]
+    assert np.abs(found - exact).mean() < 0.06 * exact.mean()
+    assert_allclose(model.pool(model.embed(X), y), model.class_embeddings_, atol=0.3)
+    assert_allclose(jax.jit(model.pairwise_distances)(probes), found, atol=1e-3 * found.mean())
+    kljax.save(model, tmp_path / "model")
+    assert_allclose(kljax.load(tmp_path / "model").pairwise_distances(probes), found)
+
+
 def test_a_large_kernel_model_keeps_eight_bits(monkeypatch):
     X, y, _ = identities(10, 6, 50)
     model = KLDiscriminant(kernel="rbf", sharpness=1, **FIXED)
@@ -143,6 +167,8 @@ def test_a_large_kernel_model_keeps_eight_bits(monkeypatch):
         {"weights": [1, 2]},
         {"kernel": "poly"},
         {"normalize": 2},
+        {"remainder": -1},
+        {"standardize": "yes"},
     ],
 )
 def test_bad_settings_are_named(settings):

@@ -23,9 +23,12 @@ def test_lomo_on_viper(real_data):
     assert xqda == pytest.approx(40.0, abs=1.5)
 
 
-def test_the_default_recipe_on_viper(real_data):
-    # The saved result is just above 53, and another BLAS can tip an automatic setting.
-    assert rank_1(real_data("VIPeR"), features="fused")[0] >= 52.5
+def test_the_default_recipe_on_viper(real_data, real_dinov2):
+    assert rank_1(real_data("VIPeR"), trials=3)[0] >= 61
+
+
+def test_the_hand_made_recipe_on_viper(real_data):
+    assert rank_1(real_data("VIPeR"), features="fused", trials=3)[0] >= 52.5
 
 
 def test_lis_baselines_on_the_stand_in_features(real_data):

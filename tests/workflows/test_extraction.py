@@ -238,3 +238,18 @@ def test_an_extractor_comes_back_from_its_description(features, name):
 def test_a_functions_bad_output_is_explained(function, message, people, decoded):
     with pytest.raises(InputError, match=message):
         kljax.extract(people, features=function, size=(2, 2))
+
+
+@pytest.mark.parametrize(("features", "used"), [("fused", "fused+sides"), (None, "default")])
+def test_classes_that_mirror_each_other_are_told_apart(features, used, tmp_path):
+    y = np.arange(24) % 2
+    images = np.random.default_rng(0).integers(0, 80, (24, 128, 48, 3), dtype=np.uint8)
+    images[:, 32:96, :18, 0] += 170
+    images[y == 1] = images[y == 1, :, ::-1]
+    data = kljax.Dataset("bars", np.arange(24).astype(str), y, images=images)
+    assert kljax.fit(data[:8], tmp_path / "model", features=features).extractor.name == used
+    assert (kljax.classify(tmp_path / "model", data[8:]).ids == y[8:]).all()
+
+
+def test_classes_that_do_not_differ_by_side_keep_the_fused_features(people):
+    assert kljax.fit(people, features="fused").extractor.name == "fused"
