@@ -1,6 +1,7 @@
 """What each part of the default recipe adds: take it away, and score the same splits."""
 
 from dataclasses import replace
+from itertools import chain, compress
 
 import numpy as np
 
@@ -34,10 +35,12 @@ def run(study: Study) -> None:
         data = kljax.extract(for_disjoint_trials(data, MOST_SAMPLES))
         blocks = kljax.features.Extractor.from_description(data.extracted_as).blocks
         pieces = list(map(_rotated, np.split(data.features, np.cumsum(blocks)[:-1], axis=1)))
-        variants = {"Linear kernel, equal weights": (pieces, {})}
-        variants |= {row: (pieces, settings) for row, settings in CHANGES.items()}
+        regions = [pieces[: len(BLOCKS)], pieces[len(BLOCKS) :]]
+        variants = {"Linear kernel, equal weights": (regions, {})}
+        variants |= {row: (regions, settings) for row, settings in CHANGES.items()}
+        variants["Without regions"] = [list(map(np.hstack, zip(*regions, strict=True)))], {}
         for name in BLOCKS:
-            kept = [piece for piece, block in zip(pieces, BLOCKS, strict=True) if block != name]
+            kept = [list(compress(region, np.not_equal(BLOCKS, name))) for region in regions]
             variants[f"Without {name}"] = kept, {}
         scores[data.name] = {row: _mean_aps(study, data, *one) for row, one in variants.items()}
 
@@ -64,12 +67,13 @@ def _rotated(piece: np.ndarray) -> np.ndarray:
 
 
 def _mean_aps(
-    study: Study, data: kljax.Dataset, pieces: list[np.ndarray], settings: dict
+    study: Study, data: kljax.Dataset, regions: list[list[np.ndarray]], settings: dict
 ) -> np.ndarray:
-    base = {"kernel": "linear", "weights": [1] * len(pieces)}
-    learner = kljax.KLDiscriminant(blocks=[piece.shape[1] for piece in pieces], **base | settings)
-    data = replace(data, features=np.hstack(pieces), extracted_as=None)
+    blocks = [[piece.shape[1] for piece in region] for region in regions]
+    base = {"kernel": "linear", "weights": [1] * len(blocks[0])}
+    learner = kljax.KLDiscriminant(blocks=blocks, **base | settings)
+    data = replace(data, features=np.hstack(list(chain(*regions))), extracted_as=None)
     (result,) = kljax.benchmark(
-        data, [learner], protocol="disjoint", trials=study.trials(5), seed=SEED
+        data, [learner], protocol="disjoint", trials=study.trials(3), seed=SEED
     ).results
     return np.array([100 * ranking.scores.mean_ap for ranking in result.rankings])

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import kljax
 from experiments.study import Study, for_disjoint_trials, percent
+from kljax.features.token_stripes import LAYERS_TAKEN
 
 HEADING = ["Rank 1", "Default", "`fused`", "Class token, cosine", "Class token, logistic probe"]
 
@@ -48,6 +49,8 @@ def _class_tokens(data: kljax.Dataset) -> kljax.Dataset:
     """The last block's, at unit length, so that Euclidean distance ranks as the cosine does."""
     described = kljax.extract(data)
     extractor = kljax.features.Extractor.from_description(described.extracted_as)
-    end = sum(extractor.blocks[: len(kljax.features.Extractor("dinov2").blocks)])
-    tokens = described.features[:, end - extractor.weights.width : end].astype(np.float32)
+    # Each region holds half of each class token, as the last of DINOv2's blocks.
+    ends = np.cumsum(extractor.blocks).reshape(2, -1)[:, LAYERS_TAKEN]
+    halves = [described.features[:, end - extractor.weights.width // 2 : end] for end in ends]
+    tokens = np.hstack(halves, dtype=np.float32)
     return replace(data, name=f"{data.name}, as tokens", features=tokens)

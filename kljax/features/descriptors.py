@@ -44,8 +44,7 @@ def pretrained(checkpoint: Callable[[], Checkpoint], token_width: int) -> Descri
     """DINOv2. Its weights are not looked for until it describes an image."""
     return Descriptor(
         lambda images: np.asarray(token_stripes.dinov2(images, weights_of(checkpoint()))),
-        # Every token has seen the whole image, so none belongs to one height.
-        lambda *size: [np.full(n, 0.5) for n in token_stripes.block_lengths(size, token_width)],
+        lambda *size: token_stripes.heights(token_width),
     )
 
 

@@ -14,9 +14,9 @@ from kljax.features.recipes import (
     ASSEMBLY_VERSION,
     DEFAULT,
     DINOV2,
+    HAND_MADE_RECIPES,
     RECIPES,
     VERSIONS,
-    WITH_REGIONS,
     Part,
     parsed,
     spelled_out,
@@ -115,7 +115,7 @@ class Extractor:
             ],
             dtype=self.dtype,
         )
-        if self.features in WITH_REGIONS:
+        if self._has_regions:
             vectors = np.hstack([vectors[:, columns] for columns in self._slices_by_region])
         return vectors
 
@@ -216,17 +216,22 @@ class Extractor:
     def blocks(self) -> list[int] | list[list[int]]:
         """The lengths of the parts that need a scale of their own, for `KLDiscriminant`.
 
-        The fused set gives two lists: every block's upper region, then every block's lower one.
+        "fused", and DINOv2 with other descriptors, give two lists: every block's upper region, and
+        then every block's lower one.
         A function's output has no known parts, so its list is empty.
         """
-        if self.features not in WITH_REGIONS:
+        if not self._has_regions:
             return [len(heights) for heights in self._heights]
         upper = [int(np.count_nonzero(heights <= UPPER_REGION)) for heights in self._heights]
         return [upper, [len(heights) - n for heights, n in zip(self._heights, upper, strict=True)]]
 
     @property
     def _is_long(self) -> bool:
-        return self.features in WITH_REGIONS or self.needs_weights
+        return self.features in HAND_MADE_RECIPES or self.needs_weights
+
+    @property
+    def _has_regions(self) -> bool:
+        return self._is_long and len(self._parts) > 1
 
     @property
     def _hand_made_size(self) -> Size:

@@ -14,7 +14,7 @@ RECIPES = {
     FUSED: "lomo+mirror,lomo-colour+mirror,elf+root+mirror,gog+mirror,texture+mirror",
 }
 RECIPES[FUSED_WITH_SIDES] = f"{RECIPES[FUSED]},{SIDES}"
-WITH_REGIONS = (FUSED, FUSED_WITH_SIDES)
+HAND_MADE_RECIPES = (FUSED, FUSED_WITH_SIDES)
 
 # The feature cache is keyed by these. Raise a descriptor's version whenever its output changes.
 VERSIONS = {

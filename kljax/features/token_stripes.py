@@ -12,7 +12,6 @@ from kljax.errors import InputError
 from kljax.features import vision_transformer as network
 from kljax.features.checkpoints import LAYERS_TAKEN
 from kljax.features.loaded_weights import load_dinov2
-from kljax.features.sizes import PATCH
 from kljax.features.vision_transformer import Tokens, Weights
 from kljax.runtime.blocks import in_threads, padded, slices, stacked
 from kljax.runtime.files import PathLike
@@ -65,7 +64,7 @@ def dinov2(images: ArrayLike, weights: Weights | PathLike | None = None) -> Arra
             f"not {stack.shape[1]} by {stack.shape[2]}. Resize them first."
         )
     if not len(stack):
-        length = sum(block_lengths(stack.shape[1:3], weights.architecture.width))
+        length = sum(map(len, heights(weights.architecture.width)))
         return (jnp if is_jax else np).zeros((0, length), np.float32)
     if is_jax or isinstance(weights.final_gain, jax.core.Tracer):
         return _described(weights, stack)
@@ -87,12 +86,14 @@ def pooled(layers: list[Tokens]) -> list[Array]:
 
 
 @cache
-def block_lengths(size: tuple[int, ...], token_width: int) -> list[int]:
-    """The lengths of `pooled`'s blocks, for images of this size."""
-    grid = (max(side // PATCH, 1) for side in size)
-    shapes = (1, token_width), (1, *grid, token_width)
-    layer = Tokens._make(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes)
-    return [block.shape[1] for block in jax.eval_shape(pooled, [layer] * LAYERS_TAKEN)]
+def heights(token_width: int) -> list[np.ndarray]:
+    """For each of `pooled`'s blocks: the share of the image's height at which each feature lies.
+
+    A class token has seen the whole image, so half of it goes with the top and half with the foot.
+    """
+    stripes = np.repeat((np.arange(STRIPES) + 0.5) / STRIPES, token_width)
+    halves = 2 * np.arange(token_width) // token_width
+    return [*[stripes] * LAYERS_TAKEN, np.tile(halves, LAYERS_TAKEN)]
 
 
 def _of_unit_length(vectors: Array) -> Array:

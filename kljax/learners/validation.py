@@ -61,22 +61,22 @@ class Fold(NamedTuple):
 
 
 def validation_sample(
-    samples: Samples, most: int, leave_one_out: bool = False
+    samples: Samples, most: int, identities: int = 100, leave_one_out: bool = False
 ) -> tuple[Samples, list[Fold]]:
     """At most about `most` of the samples, and folds of those. No folds if they are too few.
 
-    A learner that can `leave_one_out` gets every fold of identities, or where it holds out samples,
-    one fold that is all of them.
+    Large classes are thinned, to leave room for that many `identities`. A learner that can
+    `leave_one_out` gets every fold of identities, or else one fold that is all the samples.
     """
     classes, counts = samples.classes, samples.counts
     shuffled = np.random.default_rng(0).permutation(len(counts))
     by_identity = bool(np.count_nonzero(counts > 1) >= MANY_CLASSES)
     # Identities keep up to a share of the rows each, and are then taken until there are enough.
-    quota = max(most // min(len(counts), 100), 2)
+    quota = max(most // min(len(counts), identities), 2)
     sizes = np.minimum(counts, quota) if len(classes) > most else counts
     turn = np.lexsort((shuffled, counts < 2))
     taken = np.zeros(len(counts), bool)
-    taken[turn[sizes[turn].cumsum() <= max(most, quota * min(len(counts), 100))]] = True
+    taken[turn[sizes[turn].cumsum() <= max(most, quota * min(len(counts), identities))]] = True
 
     rows = np.flatnonzero(taken[classes])
     classes = classes[rows]

@@ -10,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 import kljax
 from kljax import InputError, KLDiscriminant
 from kljax.core.host import sketched_kernel
-from kljax.learners.discriminant import estimator
+from kljax.learners.discriminant import fitting
 from tests.support import identities
 
 FISHER = {"remainder": 0, "held_out": False, "standardize": False, "normalize": False}
@@ -120,8 +120,8 @@ def test_many_samples_switch_to_landmarks_and_say_so(form, monkeypatch):
     X = X @ np.random.default_rng(0).normal(size=(4, 300))
     model = KLDiscriminant(kernel=form, sharpness=0.5, **FIXED)
     exact = model.fit(X, y).pairwise_distances(X[::5])
-    monkeypatch.setattr(estimator, "LARGEST_EXACT", 200)
-    monkeypatch.setattr(estimator, "LANDMARKS", 120)
+    monkeypatch.setattr(fitting, "LARGEST_EXACT", 200)
+    monkeypatch.setattr(fitting, "LANDMARKS", 120)
     monkeypatch.setattr("kljax.runtime.stored.MOST_ROWS_AT_ONCE", 70)
     with pytest.warns(UserWarning, match="Nyström"):
         model.fit(X, y)
@@ -138,8 +138,8 @@ def test_a_sketched_kernel_is_near_the_exact_one_and_passes_through_jax(
     X += np.random.default_rng(1).normal(size=X.shape)
     model, probes = KLDiscriminant(kernel="rbf", sharpness=0.5, blocks=blocks, **FIXED), X[::3] + 1
     exact = model.fit(X, y).pairwise_distances(probes)
-    monkeypatch.setattr(estimator, "QUANTISED_ABOVE", 0)
-    for module in (estimator, sketched_kernel):
+    monkeypatch.setattr(fitting, "QUANTISED_ABOVE", 0)
+    for module in (fitting, sketched_kernel):
         monkeypatch.setattr(module, "SKETCH_LENGTH", 512)
     found = model.fit(X, y).pairwise_distances(probes)
     assert (120, 1200) not in [leaf.shape for leaf in jax.tree.leaves(model.metric_)]
@@ -154,7 +154,7 @@ def test_a_large_kernel_model_keeps_eight_bits(monkeypatch):
     X, y, _ = identities(10, 6, 50)
     model = KLDiscriminant(kernel="rbf", sharpness=1, **FIXED)
     exact = model.fit(X, y).pairwise_distances(X + 0.1)
-    monkeypatch.setattr(estimator, "QUANTISED_ABOVE", 0)
+    monkeypatch.setattr(fitting, "QUANTISED_ABOVE", 0)
     assert np.int8 in [leaf.dtype for leaf in jax.tree.leaves(model.fit(X, y).metric_)]
     assert_allclose(model.pairwise_distances(X + 0.1), exact, atol=0.02 * exact.mean())
 

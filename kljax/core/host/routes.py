@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     sharpness: float | None  # None for the linear kernel.
     relative_ridge: float
     weighting: Weighting
+    remainder: float  # Its weight.
 
 
 class Labelled(NamedTuple):
@@ -89,19 +90,25 @@ def by_gram(problem: Problem, data: Labelled, stored: Regions) -> list[Discrimin
 
 def by_sketches(problem: Problem, data: Labelled, sketches: Sketches) -> list[Discriminant]:
     """For the RBF kernel on rows that are too many and too long to keep."""
-    regions = data.rows.split(problem.regions)
-    grams, found = _grams(regions), []
-    for seen in scopes(len(regions)):
-        # The last use of a Gram matrix may overwrite it.
-        inner = grams.sum(axis=0) if seen.sum() > 1 else grams[seen.argmax()]
+    regions, (whole, *alone) = data.rows.split(problem.regions), scopes(len(problem.regions))
+
+    def solved(inner: np.ndarray, seen: np.ndarray) -> Discriminant:
+        check_varies(np.trace(inner))
         kernel, rates = sketches.kernel(inner, seen, data.weights, problem.sharpness or 0)
         directions = from_gram(kernel, data.classes, data.weights, problem.relative_ridge)
-        found.append(_with_signs_fixed(_weighted(directions, problem, seen)._replace(rates=rates)))
-    del grams, inner, kernel
-    return [
-        one._replace(linear=sketches.linear_part(one.components, regions, np.asarray(one.rates)))
-        for one in found
-    ]
+        found = _with_signs_fixed(_weighted(directions, problem, seen))
+        linear = sketches.linear_part(found.components, regions, rates)
+        return found._replace(rates=rates, linear=linear)
+
+    if not alone:
+        return [solved(data.rows.gram(), whole)]
+    # Only two Gram matrices are held at once: the sum so far, and one that its solve overwrites.
+    total, found = np.zeros((len(data.classes),) * 2, problem.scales.dtype), []
+    for region, seen in zip(regions, alone, strict=True):
+        total += (inner := region.gram())
+        found.append(solved(inner, seen))
+        del inner
+    return [solved(total, whole), *found]
 
 
 def by_landmarks(

@@ -1,1 +1,1 @@
-"""`KLDiscriminant` and its parts: fused blocks, kernels, the solves, and the choice of settings."""
+"""`KLDiscriminant` and its parts: the choice of settings, the fit, and its stages."""

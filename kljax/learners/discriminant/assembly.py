@@ -13,6 +13,7 @@ from kljax.core.moments import ClassMoments, class_moments, rescaled
 from kljax.core.sketches import random_signs
 from kljax.errors import InputError
 from kljax.learners.base import Fit
+from kljax.learners.samples import Samples
 from kljax.model import stages
 from kljax.model.metric import Metric
 from kljax.model.stages import Centre, Project, Scale, SideBySide, Stage, through
@@ -27,8 +28,26 @@ class Rest(NamedTuple):
 
     branch: Branch
     size: int
-    weight: float
     variance: float  # Of a class's samples in it.
+
+
+class Parts(NamedTuple):
+    """What a route gives: discriminants, the stages that apply them, and any remainder."""
+
+    branch: Branch
+    found: Sequence[Discriminant]
+    rest: Rest | None
+    landmarks: int | None = None
+
+    @property
+    def stages(self) -> Branch:
+        """From a centred row to all of them side by side, with the remainder last."""
+        if self.rest is None:
+            return self.branch
+        both = self.branch + self.rest.branch
+        if all(isinstance(stage, Project) for stage in both):
+            return (Project(np.vstack([stage.components for stage in both])),)
+        return (SideBySide((self.branch, self.rest.branch)),)
 
 
 def linear_branch(found: Sequence[Discriminant]) -> Branch:
@@ -53,29 +72,14 @@ def sketched_branch(
     return Scale(scales), kernel, Centre(np.concatenate(offsets))
 
 
-def remainder_of(data: Labelled | ClassMoments, problem: Problem, weight: float) -> Rest | None:
+def remainder_of(data: Labelled | ClassMoments, problem: Problem) -> Rest | None:
     """It is linear whatever the kernel, so that classes far from the training rows stay apart."""
-    scales, counts = problem.scales, problem.weighting.counts
+    scales, weight, dtype = problem.scales, problem.remainder, problem.scales.dtype
     if not weight:
         return None
-    width, dtype = len(scales), scales.dtype
-    sketch: Branch = ()
-    if length := remainder.sketch_length(weight, counts.sum(), width):
-        sketch = (stages.Fold(random_signs(np.ones(width), length, dtype)),)
-    if isinstance(data, ClassMoments):
-        data = rescaled(data, scales, np.arange(width))
-        for fold in sketch:
-            data = data._replace(means=fold(data.means), within=fold(fold(data.within).T))
-    else:
-        rows = data.rows.mapped(lambda block: through(sketch, block))
-        if rows.shape[1] <= max(len(rows), DENSE_UP_TO):
-            data = class_moments(rows, data.classes, len(counts), data.weights, "samples")
-    if isinstance(data, ClassMoments):
-        found = remainder.from_moments(
-            with_relative_ridge(data, problem.relative_ridge, dtype), dtype
-        )
-    else:
-        found = remainder.from_rows(rows, data.classes, data.weights, problem.relative_ridge)
+    length = remainder.sketch_length(weight, problem.weighting.counts.sum(), len(scales))
+    sketch = (stages.Fold(random_signs(np.ones(len(scales)), length, dtype)),) if length else ()
+    found = _whitened(data, sketch, problem)
     factor, components = found.scale * weight**0.5, found.components
     if found.amounts is not None:
         deflate = stages.Deflate(components.astype(dtype), found.amounts.astype(dtype))
@@ -84,51 +88,67 @@ def remainder_of(data: Labelled | ClassMoments, problem: Problem, weight: float)
         branch = (Scale(scales), *sketch, Project((components * factor).astype(dtype)))
     else:
         branch = (Project((components * factor * scales).astype(dtype)),)
-    return Rest(branch, found.size, weight, weight * found.noise) if found.size else None
+    return Rest(branch, found.size, weight * found.noise) if found.size else None
 
 
-def assembled(
-    mean: np.ndarray, branch: Branch, found: Sequence[Discriminant], rest: Rest | None, power: float
-) -> Fit:
-    """The remainder comes last, and is normalised with the first discriminant."""
-    means, variances = [one.means for one in found], np.array([one.variance for one in found])
-    owners = np.repeat(np.arange(len(found)), [part.shape[1] for part in means])
+def assembled(mean: np.ndarray, parts: Parts, power: float) -> Fit:
+    """Normalise each discriminant, the first with the remainder, and give each its share."""
+    found, rest, dtype = parts.found, parts.rest, mean.dtype
+    points, variances = np.hstack([one.means for one in found]), [one.variance for one in found]
+    owners = np.repeat(np.arange(len(found)), [one.means.shape[1] for one in found])
     if rest is not None:
-        owners = np.pad(owners, (0, rest.size))
-        means.append(np.zeros((len(means[0]), rest.size), mean.dtype))
+        points, owners = np.pad(points, ((0, 0), (0, rest.size))), np.pad(owners, (0, rest.size))
         variances[0] += rest.variance
     if power == 1 and len(owners) == 1:
         raise InputError(
             "There is only one direction, and unit length would keep nothing but its sign. "
             "Set `normalize` to False."
         )
-    points, parts = np.hstack(means), (owners == np.arange(len(found))[:, None]).astype(mean.dtype)
     ending: Branch = ()
     if power:
+        members = (owners == np.arange(len(found))[:, None]).astype(dtype)
+        squares = points**2 @ members.T
+        ending = _normalising(np.sqrt(squares.mean(axis=0) + variances), members, power)
         # As `Metric.pool` does for enrolled classes, give a class the length that its samples have.
-        squares = points**2 @ parts.T
-        points = (
-            points * np.sqrt((squares + variances) / np.where(squares > 0, squares, 1))[:, owners]
-        )
-        ending = _normalising(np.sqrt(squares.mean(axis=0) + variances), parts, power)
+        points *= np.sqrt((squares + variances) / np.where(squares > 0, squares, 1))[:, owners]
     if len(found) > 1:
-        ending += (Scale(np.sqrt(distance_shares(len(found)))[owners].astype(mean.dtype)),)
-    return Metric((Centre(mean), *with_remainder(branch, rest), *ending)), through(
-        ending, points.astype(mean.dtype)
-    )
+        ending += (Scale(np.sqrt(distance_shares(len(found)))[owners].astype(dtype)),)
+    return Metric((Centre(mean), *parts.stages, *ending)), through(ending, points)
 
 
-def with_remainder(branch: Branch, rest: Rest | None) -> Branch:
-    if rest is None:
-        return branch
-    if all(isinstance(stage, Project) for stage in branch + rest.branch):
-        return (Project(np.vstack([branch[0].components, rest.branch[0].components])),)
-    return (SideBySide((branch, rest.branch)),)
+def nearest_neighbour(samples: Samples, scales: np.ndarray, power: float) -> Fit:
+    """With one sample of each class nothing can be whitened, and the distance is Euclidean."""
+    whole = np.ones((1, len(scales)), scales.dtype)
+    ending = _normalising(np.ones(1), whole, power) if power else ()
+    metric = Metric((Centre(samples.mean), Scale(scales), *ending))
+    return metric, metric.embed(samples.class_means())
 
 
-def _normalising(units: np.ndarray, parts: np.ndarray, power: float) -> Branch:
+def _whitened(
+    data: Labelled | ClassMoments, sketch: Branch, problem: Problem
+) -> remainder.Remainder:
+    """From moments, unless the rows are fewer than their features."""
+    scales, ridge, classes = problem.scales, problem.relative_ridge, len(problem.weighting.counts)
+    if isinstance(data, ClassMoments):
+        moments = rescaled(data, scales, np.arange(len(scales)))
+        for fold in sketch:
+            moments = moments._replace(
+                means=fold(moments.means), within=fold(fold(moments.within).T)
+            )
+    elif not sketch and len(scales) <= max(len(data.classes), DENSE_UP_TO):
+        whole = class_moments(data.rows.values, data.classes, classes, data.weights, "samples")
+        return _whitened(whole, sketch, problem)
+    else:
+        rows = data.rows.mapped(lambda block: through(sketch, block))
+        if len(rows) < rows.shape[1]:
+            return remainder.from_rows(rows, data.classes, data.weights, ridge)
+        moments = class_moments(rows, data.classes, classes, data.weights, "samples")
+    return remainder.from_moments(with_relative_ridge(moments, ridge, scales.dtype), scales.dtype)
+
+
+def _normalising(units: np.ndarray, members: np.ndarray, power: float) -> Branch:
     """Each part is first divided by its typical length, so that all are left on one scale."""
-    units, exponent = units.astype(parts.dtype), np.array(power, parts.dtype)
-    if len(parts) == 1:
+    units, exponent = units.astype(members.dtype), np.array(power, members.dtype)
+    if len(members) == 1:
         return (stages.Normalise(units.reshape(()), exponent),)
-    return Scale(1 / (units @ parts)), stages.NormaliseParts(parts, exponent)
+    return Scale(1 / (units @ members)), stages.NormaliseParts(members, exponent)

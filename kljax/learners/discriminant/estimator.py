@@ -1,6 +1,5 @@
 """The learner that kljax recommends."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -8,17 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from kljax.core.host import routes
 from kljax.core.host.blocks import Blocks, extremes_of, to_unit_ranges
 from kljax.core.host.merging import Summary, total_scatter
-from kljax.core.host.ridge import ledoit_wolf_ridge
-from kljax.core.host.sketched_kernel import SKETCH_LENGTH, Sketches
+from kljax.core.host.routes import Problem
 from kljax.core.host.weighting import Weighting
-from kljax.core.moments import ClassMoments, class_moments, in_coordinates
+from kljax.core.moments import ClassMoments, in_coordinates
 from kljax.errors import InputError
 from kljax.learners import settings
 from kljax.learners.base import Fit, Traits
-from kljax.learners.discriminant import assembly, rules
+from kljax.learners.discriminant import assembly, fitting, rules
 from kljax.learners.discriminant.rules import Choice, Evidence, Request, Size
 from kljax.learners.discriminant.tuning import choose_settings
 from kljax.learners.moment_learner import MomentLearner
@@ -26,14 +23,9 @@ from kljax.learners.samples import Samples
 from kljax.learners.settings import Auto, Count, Flag, NonNegative, Pca, Positive, is_auto
 from kljax.learners.space import principal_space, principal_stages
 from kljax.model.metric import Metric
-from kljax.model.stages import Centre, Normalise, Project, Scale
-from kljax.runtime.memory import FIT_OVERHEAD_BYTES, require_memory
-from kljax.runtime.stored import StoredRows
+from kljax.model.stages import Centre, Project, Scale
 from kljax.sightings import telling_fingerprints
 
-LARGEST_EXACT = 16_384  # Samples of a Gram matrix, or features of a covariance.
-LANDMARKS = 8192
-QUANTISED_ABOVE = 2**26  # Numbers. A kernel model keeps more in eight bits each.
 MOST_FINGERPRINTS = 256
 
 
@@ -104,11 +96,23 @@ class KLDiscriminant(MomentLearner):
 
     def solve(self, moments: ClassMoments) -> Metric:
         """The linear model for moments that are already shrunk, before any normalising."""
-        counts, ones = moments.counts, np.ones(len(moments.within))
-        weighting = Weighting.of(counts, self.held_out)
-        problem = routes.Problem(ones, np.array([len(ones)]), None, 0, weighting)
-        found, rest = routes.by_moments(problem, moments), self._remainder(moments, problem)
-        return Metric(assembly.with_remainder(assembly.linear_branch(found), rest))
+        problem = self._problem(np.ones(len(moments.within)), moments.counts)
+        return Metric(fitting.from_moments(moments, problem).stages)
+
+    def _remember(
+        self,
+        choice: Choice,
+        ridge: float,
+        size: Size,
+        remainder: float,
+        landmarks: int | None = None,
+    ) -> None:
+        shrinkage = ridge * size.shrinkage_per_ridge(choice.sharpness)
+        self.shrinkage_ = float(shrinkage if is_auto(self.shrinkage) else self.shrinkage)
+        self.kernel_ = "linear" if choice.sharpness is None else "rbf"
+        self.sharpness_, self.normalize_ = choice.sharpness, choice.power or 0.0
+        self.weights_, self.standardize_ = np.array(choice.weights), choice.standardize
+        self.remainder_, self.landmarks_ = float(remainder), landmarks
 
     def _learn(self, samples: Samples) -> Fit:
         if type(self).solve is not KLDiscriminant.solve:
@@ -122,153 +126,64 @@ class KLDiscriminant(MomentLearner):
             return self._learn_blocks(samples, blocks, request)
         scale = Scale(first.scales(request.weights))
         principal, samples = principal_stages(samples.with_rows(scale(samples.rows)), self.pca)
-        whole = Blocks.of(samples.rows, samples.row_weights, samples.rows.shape[1])
-        metric, means = self._learn_blocks(
-            samples, {standardize: whole}, request._replace(weights=None)
-        )
+        blocks = {standardize: Blocks.of(samples.rows, samples.row_weights, samples.rows.shape[1])}
+        metric, means = self._learn_blocks(samples, blocks, request._replace(weights=None))
         return Metric((scale, *principal, *metric.stages)), means
-
-    def _remember(self, choice: Choice, ridge: float, size: Size) -> None:
-        self.kernel_ = "linear" if choice.sharpness is None else "rbf"
-        self.sharpness_: float | None = choice.sharpness
-        self.normalize_: float | None = choice.power
-        self.weights_ = np.array(choice.weights)
-        self.landmarks_: int | None = None
-        self.standardize_, chosen = (
-            choice.standardize,
-            ridge * size.shrinkage_per_ridge(choice.sharpness),
-        )
-        self.shrinkage_ = float(chosen if is_auto(self.shrinkage) else self.shrinkage)
-
-    def _learn_summary(self, summary: Summary) -> Fit:
-        """`partial_fit`: every automatic setting follows its rule."""
-        moments, dtype = summary.moments(with_pairs=False), np.dtype(summary.dtype)
-        counts, width = moments.counts, len(moments.within)
-        mean, start = summary.mean, assembly.Branch()
-        standardize = self._standardizing(
-            lambda: summary.extremes, Size(counts, counts.sum(), width)
-        )[0]
-        scales = to_unit_ranges(summary.extremes, dtype) if standardize else np.ones(width)
-        if summary.cameras and self.pca is not None:
-            scatter = total_scatter(summary.cameras) * np.outer(scales, scales)
-            axes = principal_space(mean, scatter, self.pca)[1] * scales
-            start, moments = (
-                (Centre(mean), Project(axes.astype(dtype))),
-                in_coordinates(moments, mean, axes),
-            )
-            mean, scales = np.zeros(len(axes), dtype), np.ones(len(axes))
-        size, request = Size(counts, counts.sum(), len(mean)), self._request(1)
-        choice = request.by_rule(size, 1, "linear", standardize)
-        within = moments.within * np.outer(scales, scales)
-        evidence = Evidence(size.freedom, ledoit_wolf_ridge(within, size.freedom, size.width))
-        ridge = request.relative_ridge(choice, size, evidence)
-        self._remember(choice, ridge, size)
-        problem = routes.Problem(
-            scales.astype(dtype),
-            np.array([len(mean)]),
-            None,
-            ridge,
-            Weighting.of(counts, self.held_out),
-        )
-        metric, means = self._from_moments(mean, moments, problem)
-        return Metric((*start, *metric.stages)), means
 
     def _learn_blocks(self, samples: Samples, blocks: dict[bool, Blocks], request: Request) -> Fit:
         choice, ridge = choose_settings(samples, blocks, request)
-        self._remember(choice, ridge, Size.of(samples))
-        own, (count, width) = blocks[choice.standardize], samples.rows.shape
-        rows = StoredRows(samples.rows, samples.mean, own.scales(choice.weights))
+        chosen, size = blocks[choice.standardize], Size.of(samples)
+        scales, regions = chosen.scales(choice.weights), chosen.lengths.sum(axis=1)
         if not samples.degrees_of_freedom:
-            return self._nearest_neighbour(rows._replace(values=samples.class_means()))
-        weighting = Weighting.of(samples.class_weights, self.held_out)
-        problem = routes.Problem(
-            rows.steps, own.lengths.sum(axis=1), choice.sharpness, ridge, weighting
-        )
-        if not choice.sharpness and width < count and width <= LARGEST_EXACT:
-            classes, job = len(samples.counts), f"A covariance of {width} features"
-            require_memory(FIT_OVERHEAD_BYTES + 48 * width * (width + classes), job, "Set `pca`")
-            moments = class_moments(
-                samples.rows, samples.classes, classes, samples.weights, "samples"
-            )
-            return self._from_moments(samples.mean, moments, problem)
-        if ridge == 0:
-            raise InputError(
-                f"The within-class covariance has rank {count - len(samples.counts)} at most, too "
-                "low to be inverted. Set `shrinkage` above zero, or set `pca`."
-            )
-        data = routes.Labelled(rows, samples.classes, samples.row_weights)
-        branch, found = self._from_rows(data, self._landmarks(samples), problem)
-        return self._assembled(samples.mean, branch, found, self._remainder(data, problem))
+            self._remember(choice._replace(sharpness=None), ridge, size, remainder=1.0)
+            return assembly.nearest_neighbour(samples, scales, self.normalize_)
+        problem = self._problem(scales, samples.class_weights, regions, choice.sharpness, ridge)
+        landmarks = None if is_auto(self.landmarks) else int(self.landmarks)
+        parts = fitting.from_samples(samples, problem, landmarks)
+        return self._finished(samples.mean, parts, choice, problem, size)
 
-    def _from_moments(
-        self, mean: np.ndarray, moments: ClassMoments, problem: routes.Problem
-    ) -> Fit:
-        found, rest = routes.by_moments(problem, moments), self._remainder(moments, problem)
-        return self._assembled(mean, assembly.linear_branch(found), found, rest)
+    def _learn_summary(self, summary: Summary) -> Fit:
+        """`partial_fit`: every automatic setting follows its rule."""
+        moments, mean = summary.moments(with_pairs=False), summary.mean
+        size = Size(moments.counts, moments.counts.sum(), len(mean))
+        standardize = self._standardizing(lambda: summary.extremes, size)[0]
+        scales = to_unit_ranges(summary.extremes, mean.dtype) if standardize else np.ones(len(mean))
+        principal: assembly.Branch = ()
+        if summary.cameras and self.pca is not None:
+            scatter = total_scatter(summary.cameras) * np.outer(scales, scales)
+            axes = principal_space(mean, scatter, self.pca)[1] * scales
+            principal = Centre(mean), Project(axes.astype(mean.dtype))
+            moments, size = in_coordinates(moments, mean, axes), size._replace(width=len(axes))
+            mean, scales = np.zeros(len(axes), mean.dtype), np.ones(len(axes))
+        request = self._request(1)
+        choice = request.by_rule(size, 1, "linear", standardize)
+        evidence = Evidence.of_scatter(moments.within * np.outer(scales, scales), size)
+        ridge = request.relative_ridge(choice, size, evidence)
+        problem = self._problem(scales.astype(mean.dtype), moments.counts, ridge=ridge)
+        parts = fitting.from_moments(moments, problem)
+        metric, means = self._finished(mean, parts, choice, problem, size)
+        return Metric((*principal, *metric.stages)), means
 
-    def _from_rows(
-        self, data: routes.Labelled, landmarks: Samples, problem: routes.Problem
-    ) -> tuple[assembly.Branch, list[routes.Discriminant]]:
-        """The discriminants by the route that suits, and the stages that apply them."""
-        (count, width), is_large = data.rows.values.shape, landmarks.rows.size > QUANTISED_ABOVE
-        is_exact = len(landmarks.rows) == count
-        routes.require_memory_for_grams(problem, count, len(landmarks.rows))
-        if problem.sharpness and is_exact and is_large and width > 2 * SKETCH_LENGTH:
-            sketches = Sketches.of(data.rows, problem.regions)
-            found = routes.by_sketches(problem, data, sketches)
-            return assembly.sketched_branch(found, problem.scales, sketches), found
-        stored = data.rows._replace(values=landmarks.rows).split(problem.regions)
-        if problem.sharpness:
-            stored = tuple(part.copied(in_eight_bits=is_large) for part in stored)
-        if is_exact:
-            found = routes.by_gram(problem, data, stored)
-        else:
-            found = routes.by_landmarks(problem, data, stored, landmarks.row_weights)
-        if problem.sharpness:
-            return assembly.kernel_branch(found, problem.scales, stored), found
-        return assembly.linear_branch(found), found
-
-    def _remainder(
-        self, data: routes.Labelled | ClassMoments, problem: routes.Problem
-    ) -> assembly.Rest | None:
-        weight = problem.weighting.floor if is_auto(self.remainder) else float(self.remainder)
-        return assembly.remainder_of(data, problem, weight)
-
-    def _assembled(
+    def _problem(
         self,
-        mean: np.ndarray,
-        branch: assembly.Branch,
-        found: list[routes.Discriminant],
-        rest: assembly.Rest | None,
+        scales: np.ndarray,
+        counts: np.ndarray,
+        regions: np.ndarray | None = None,
+        sharpness: float | None = None,
+        ridge: float = 0,
+    ) -> Problem:
+        weighting = Weighting.of(counts, self.held_out)
+        remainder = weighting.floor if is_auto(self.remainder) else float(self.remainder)
+        regions = np.array([len(scales)]) if regions is None else regions
+        return Problem(scales, regions, sharpness, ridge, weighting, remainder)
+
+    def _finished(
+        self, mean: np.ndarray, parts: assembly.Parts, choice: Choice, problem: Problem, size: Size
     ) -> Fit:
-        self.remainder_ = rest.weight if rest else 0.0
-        if self.normalize_ is None:
-            self.normalize_ = rules.usual_power(found[0].divergences)
-        return assembly.assembled(mean, branch, found, rest, self.normalize_)
-
-    def _nearest_neighbour(self, rows: StoredRows) -> Fit:
-        """With one sample of each class nothing can be whitened, and the distance is Euclidean."""
-        self.kernel_, self.sharpness_, self.remainder_ = "linear", None, 1.0
-        self.normalize_, dtype = self.normalize_ or 0.0, rows.steps.dtype
-        unit_length = Normalise(np.ones((), dtype), np.array(self.normalize_, dtype))
-        metric = Metric(
-            (Centre(rows.origin), Scale(rows.steps), *[unit_length][: bool(self.normalize_)])
-        )
-        return metric, metric.embed(rows.values)
-
-    def _landmarks(self, samples: Samples) -> Samples:
-        count = len(samples.rows)
-        automatic = count if count <= LARGEST_EXACT else LANDMARKS
-        if (wanted := int(automatic if is_auto(self.landmarks) else self.landmarks)) >= count:
-            return samples
-        if is_auto(self.landmarks):
-            warnings.warn(
-                f"{count} samples are too many for an exact Gram matrix, so KLDiscriminant "
-                f"uses Nyström's approximation with {wanted} landmarks.",
-                stacklevel=2,
-            )
-        self.landmarks_ = wanted
-        return samples.subset(np.sort(np.random.default_rng(0).choice(count, wanted, False)))
+        if choice.power is None:
+            choice = choice._replace(power=rules.usual_power(parts.found[0].divergences))
+        self._remember(choice, problem.relative_ridge, size, problem.remainder, parts.landmarks)
+        return assembly.assembled(mean, parts, self.normalize_)
 
     def _blocks(self, samples: Samples) -> dict[bool, Blocks]:
         """The columns' scales for each value that `standardize` may take, the rule's first."""
@@ -278,15 +193,12 @@ class KLDiscriminant(MomentLearner):
                 f"`blocks` adds up to {lengths.sum()}, but the data has {width} features."
             )
         extremes = cache(lambda: extremes_of(rows))
-        return {
-            value: Blocks.of(
-                rows,
-                samples.row_weights,
-                lengths,
-                to_unit_ranges(extremes(), samples.mean.dtype) if value else 1.0,
-            )
-            for value in self._standardizing(extremes, Size.of(samples))
-        }
+
+        def scaled(standardize: bool) -> Blocks:
+            factors = to_unit_ranges(extremes(), samples.mean.dtype) if standardize else 1.0
+            return Blocks.of(rows, samples.row_weights, lengths, factors)
+
+        return {value: scaled(value) for value in self._standardizing(extremes, Size.of(samples))}
 
     def _standardizing(self, extremes: Callable[[], np.ndarray], size: Size) -> list[bool]:
         if not is_auto(self.standardize):

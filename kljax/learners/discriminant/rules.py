@@ -87,15 +87,18 @@ class Request(NamedTuple):
         """For data of this size. The `evidence` and the caution may come from a part of it.
 
         Few degrees of freedom show little of how classes vary, so the ridge is then large. It also
-        keeps a small share of the scatter as that grows. What a part needed beyond the rule, the
-        whole may not, so that share is never raised.
+        keeps a small share of the scatter as that grows. A part says little about that share, and
+        may only lower it for tall data, whose smallest variances can be real.
         """
         if self.shrinkage is not None:
             return self.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
-        scarce, lasting = 8 / evidence.freedom, min(choice.caution, 1) * size.freedom / 16_000
+        scarce, lasting = 8 / evidence.freedom, size.freedom / 16_000
+        if not choice.sharpness and size.width < size.freedom:
+            lasting *= min(choice.caution, 1)
         if choice.sharpness:
             return choice.caution * (0.05 + scarce) + lasting / 10
-        return choice.caution * (0.03 + scarce + size.crowding * evidence.ledoit_wolf) + lasting
+        usual = (0.03 + scarce) * min(2 * size.width / size.freedom, 1)
+        return choice.caution * (usual + size.crowding * evidence.ledoit_wolf) + lasting
 
 
 class Evidence(NamedTuple):
@@ -110,7 +113,11 @@ class Evidence(NamedTuple):
             return cls(size.freedom)
         deviations = (samples.rows - samples.class_means()[samples.classes]) * scales
         narrow = deviations if size.width < size.rows else deviations.T
-        return cls(size.freedom, ledoit_wolf_ridge(narrow.T @ narrow, size.freedom, size.width))
+        return cls.of_scatter(narrow.T @ narrow, size)
+
+    @classmethod
+    def of_scatter(cls, scatter: np.ndarray, size: Size) -> "Evidence":
+        return cls(size.freedom, ledoit_wolf_ridge(scatter, size.freedom, size.width))
 
 
 def effective_count(sizes: np.ndarray) -> float:

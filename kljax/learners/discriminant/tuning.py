@@ -28,6 +28,7 @@ from kljax.runtime.stored import StoredRows
 RIDGE_STEP, SHARPNESS_STEP, MOST_STEPS = 10, 2, 3
 POWERS = (0.0, USUAL_POWER, 1.0)
 WEIGHT_ROUNDS = 2
+ROWS_OF_A_CLASS = 6  # In a subsample. With few classes it would favour what suits few classes.
 FEW_MISSES, FEW_MISSES_SHARE = 6, 0.02  # Of the precisions' sum: too little for a clear gain.
 
 
@@ -50,12 +51,15 @@ def choose_settings(
         starts = [request.by_rule(size, count, one, standardize) for one in request.kernels(size)]
         # The work grows as the cube of this, and a fit's as rows times features squared or more.
         most = int(np.clip(distinct.rows.size**0.5 / 6, 900, 3000))
-        sample, folds = validation_sample(distinct, most, leave_one_out=True)
+        sample, folds = validation_sample(
+            distinct, most, most // ROWS_OF_A_CLASS, leave_one_out=True
+        )
         choice, evidence = starts[0], Evidence.of(sample, first.scales(starts[0].weights))
         if folds:
             measured = Size.of(sample) if request.shrinkage is None else whole
             ridge_of = partial(request.relative_ridge, size=measured, evidence=evidence)
-            choice = Tuner(sample, folds, blocks, request, ridge_of).choice(starts)
+            tuner = Tuner(sample, folds, blocks, request, ridge_of)
+            choice = tuner.choice(starts, is_small_part=2 * tuner.size.rows < size.rows)
     if request.shrinkage is not None:
         return choice, request.relative_ridge(choice, whole, evidence)
     return choice, request.relative_ridge(choice, size, evidence) * whole.freedom / size.freedom
@@ -82,7 +86,7 @@ class Tuner:
         self._embedded: dict[Choice, list[HeldOut]] = {}
         self._scores: dict[Choice, np.ndarray] = {}
 
-    def choice(self, starts: Sequence[Choice]) -> Choice:
+    def choice(self, starts: Sequence[Choice], is_small_part: bool) -> Choice:
         """From the rule's choice for each kernel: weights, ridge, kernel, units, and the rest."""
         first = self._ridge(self._weights(starts[0]))
         others = [start._replace(weights=first.weights) for start in starts[1:]]
@@ -91,21 +95,24 @@ class Tuner:
         if best != first:
             best = self._ridge(best)
         if best.sharpness and self.request.sharpness is None:
-            best = self._walk(best, "sharpness", SHARPNESS_STEP)
+            # More rows want a sharper kernel, so a small part is no reason for a broader one.
+            steps = [SHARPNESS_STEP, 1 / SHARPNESS_STEP][: 1 if is_small_part else 2]
+            best = self._walk(best, "sharpness", steps)
         return self._power(best)
 
     def _weights(self, choice: Choice) -> Choice:
         """Try each block at twice its weight. The surer a gain or loss, the further it moves."""
-        for _ in range(
-            WEIGHT_ROUNDS if len(choice.weights) > 1 and not self.request.weights else 0
-        ):
-            if self._leaves_nothing_to_gain(choice):
+        for _ in range(WEIGHT_ROUNDS):
+            if (
+                len(choice.weights) == 1
+                or self.request.weights
+                or self._leaves_nothing_to_gain(choice)
+            ):
                 break
             weights = np.array(choice.weights)
             doubled = weights * (1 + np.eye(len(weights)))
-            scores = self._precisions(
-                [choice, *(choice._replace(weights=tuple(w)) for w in doubled)]
-            )
+            trials = [choice._replace(weights=tuple(row)) for row in doubled]
+            scores = self._precisions([choice, *trials])
             gains = scores[1:] - scores[0]
             certainty = gains.mean(axis=1) / (gains.std(axis=1) / gains.shape[1] ** 0.5 + 1e-12)
             weights *= 2 ** np.clip(np.nan_to_num(certainty) / 4, -1, 1)
@@ -115,18 +122,17 @@ class Tuner:
 
     def _ridge(self, choice: Choice) -> Choice:
         fixed = self.request.shrinkage is not None
-        return choice if fixed else self._walk(choice, "caution", RIDGE_STEP)
+        return choice if fixed else self._walk(choice, "caution", [RIDGE_STEP, 1 / RIDGE_STEP])
 
-    def _walk(self, choice: Choice, name: str, step: float) -> Choice:
-        """Multiply a setting by the step, or divide it, for as long as that is clearly better."""
-        factors, start = [step, 1 / step], getattr(choice, name)
+    def _walk(self, choice: Choice, name: str, factors: list[float]) -> Choice:
+        """Multiply a setting by the best of the factors, for as long as that is clearly better."""
         doubt = 2 if choice.sharpness else 1  # The rules for a kernel are seldom far out.
         for _ in range(MOST_STEPS):
             value = getattr(choice, name)
             others = [choice._replace(**{name: value * factor}) for factor in factors]
             if (best := self._best(choice, list(filter(self._is_stable, others)), doubt)) == choice:
                 break
-            choice, factors = best, [step if getattr(best, name) > start else 1 / step]
+            choice, factors = best, [factors[others.index(best)]]
         return choice
 
     def _power(self, choice: Choice) -> Choice:
