@@ -37,7 +37,7 @@ def held_out_divergences(means: Array, counts: Array) -> Array:
         >>> noise = np.random.default_rng(0).normal(size=(400, 200))
         >>> means = noise @ np.linalg.eigh(np.cov(noise.T))[1][:, ::-1]
         >>> means.var(axis=0)[[0, 150]].round(1).tolist()
-        [2.8, 0.4]
+        [2.9, 0.4]
         >>> core.held_out_divergences(means, np.ones(400))[[0, 150]].round(1).tolist()
         [1.0, 1.0]
     """
@@ -51,9 +51,16 @@ def held_out_divergences(means: Array, counts: Array) -> Array:
     # Without a class, the overall mean moves too, which puts the class further from it.
     squares = squares / (1 - shares)[:, None]
     own = product(squares, resolvent.real) + 1j * product(squares, resolvent.imag)
-    held_out = (probes[None] * own / (1 - own)).imag
+    held_out = product((1 - shares)[None], (probes[None] * own / (1 - own)).imag.T)[0]
     density = product(trained[None], resolvent.imag)[0]
-    return (
-        xp.maximum(product((1 - shares)[None], held_out.T)[0] / density, 0)
-        + TRAINING_SHARE * trained
-    )
+    return xp.maximum(held_out / density, 0) + TRAINING_SHARE * trained
+
+
+def held_out_outside(means: Array, counts: Array) -> Array:
+    """The mean squared length of a left-out class's mean outside the directions of the others.
+
+    The arguments are as for `held_out_divergences`, with one direction fewer than classes.
+    """
+    shares = counts / counts.sum()
+    squares = weighted_deviations(means, shares) ** 2
+    return ((1 - shares) ** 2 / (squares / squares.sum(axis=0)[None] ** 2).sum(axis=1)).sum()

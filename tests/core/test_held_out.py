@@ -109,3 +109,18 @@ def test_the_fresh_noise_is_the_same_by_either_route_and_near_the_truth():
     noise = from_moments(moments, X.dtype).noise
     assert from_gram(X @ X.T, y, np.ones(200), 0.5).noise == pytest.approx(noise)
     assert noise == pytest.approx(np.linalg.inv(moments.within).diagonal() @ deviations**2, rel=0.1)
+
+
+def test_what_lies_outside_is_each_class_less_its_part_in_the_span_of_the_others():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 6, 8)
+    means, shares = (
+        on_principal_axes(rng.normal(size=(8, 20)), counts)[:, :7],
+        counts / counts.sum(),
+    )
+    expected = 0
+    for left in range(8):
+        first, *others = np.delete(means, left, axis=0)
+        missed = np.linalg.lstsq((others - first).T, means[left] - first)[1][0]
+        expected += shares[left] * (1 - shares[left]) ** 2 * missed
+    assert held_out.held_out_outside(means, counts) == pytest.approx(expected)

@@ -119,31 +119,40 @@ def test_classes_along_one_line_stay_apart_in_partial_fit():
     assert KLDiscriminant().partial_fit(X, y).score(test, truth) > right - 0.03
 
 
-@pytest.mark.parametrize("width", [100, 600])
-def test_a_class_is_put_where_its_fresh_samples_lie(width):
-    draw, y, fresh = population(60, width, 3), each(60, 4), each(60, 100)
-    X, test = draw(y), draw(fresh)
+def test_a_class_is_as_near_its_fresh_samples_as_if_it_were_enrolled():
+    draw, y, fresh = population(30, 2000, 3), each(30, 4), each(30, 20)
+    X, again, test = draw(y), draw(y), draw(fresh)
 
-    def error(held_out):
+    def excess(held_out):
+        """How much further out the classes are than the means of other samples of them."""
         model = KLDiscriminant(3, remainder=0, held_out=held_out, **PLAIN).fit(X, y)
-        truth = model.pool(model.embed(test), fresh)
-        return (
-            np.vdot(model.class_embeddings_, truth) / np.square(model.class_embeddings_).sum() - 1
-        )
+        truth, enrolled = model.pool(model.embed(test), fresh), model.pool(model.embed(again), y)
+        return np.vdot(model.class_embeddings_, truth) / np.vdot(enrolled, truth) - 1
 
-    assert abs(error(True)) < 0.15 < 0.5 < abs(error(False))
+    assert abs(excess(True)) < 0.2 < 1 < excess(False)
+
+
+@pytest.mark.parametrize("classes", [60, 200])
+def test_embeddings_that_are_already_white_keep_every_direction(classes):
+    draw, y, unseen = population(500, 400, 1.5), each(classes, 5), np.arange(200, 500)
+    model, queries, gallery = KLDiscriminant().fit(draw(y), y), draw(unseen), draw(unseen)
+    ours, plain = (
+        np.mean(distances.argmin(axis=1) == np.arange(300))
+        for distances in (model.pairwise_distances(queries, gallery), cdist(queries, gallery))
+    )
+    assert ours > plain - 0.03
 
 
 def test_enrolled_classes_do_as_well_as_fitted_ones_under_one_threshold():
-    draw, y, truth = population(60, 30, 0.7), each(20, 12), each(20, 50)
+    draw, y, truth = population(430, 30, 0.7), each(30, 12), each(30, 50)
     data, test = table(draw(y), y), table(draw(truth))
-    enrolled = kljax.enrol(kljax.fit(data[y < 10], false_accept=0.05), data[y >= 10])
+    enrolled = kljax.enrol(kljax.fit(data[y < 20], false_accept=0.05), data[y >= 20])
     assert len(set(enrolled.thresholds)) == 1
     answers, refitted = (kljax.classify(model, test) for model in (enrolled, kljax.fit(data)))
-    for part in (truth < 10, truth >= 10):
+    for part in (truth < 20, truth >= 20):
         assert np.mean((answers.ids == truth)[part]) > np.mean((refitted.ids == truth)[part]) - 0.02
         assert answers.known[part].mean() > 0.7
-    assert kljax.classify(enrolled, table(draw(20 + each(40, 10)))).known.mean() < 0.1
+    assert kljax.classify(enrolled, table(draw(30 + each(400, 1)))).known.mean() < 0.1
 
 
 def test_scoring_a_bare_model_on_its_training_samples_says_so():

@@ -27,7 +27,7 @@ class Problem(NamedTuple):
     sharpness: float | None  # None for the linear kernel.
     relative_ridge: float
     weighting: Weighting
-    remainder: float  # Its weight.
+    remainder: float | None  # Its weight, unless that is left to the `weighting`.
 
 
 class Labelled(NamedTuple):
@@ -44,6 +44,7 @@ class Discriminant(NamedTuple):
     means: np.ndarray  # Where each class's samples are expected to lie.
     variance: float  # Their mean squared distance from there.
     divergences: np.ndarray  # Of the training classes along each direction, kept or not.
+    remainder: float  # The weight of all other directions.
     rates: np.ndarray | None = None  # Of `gaussian_kernel`.
     linear: np.ndarray | None = None  # A sketched kernel's weights on the features.
 
@@ -188,9 +189,10 @@ def _weighted(directions: Directions, problem: Problem, seen: np.ndarray) -> Dis
         weighting.fresh_means(directions.means[:, kept], directions.noise) * roots,
     )
     components, offsets, means = (part.astype(problem.scales.dtype) for part in parts)
-    return Discriminant(
-        components, offsets, means, weights.sum(), weighting.counts @ directions.means**2
-    )
+    divergences, remainder = weighting.counts @ directions.means**2, problem.remainder
+    if remainder is None:
+        remainder = weighting.remainder(directions.means, len(problem.scales))
+    return Discriminant(components, offsets, means, weights.sum(), divergences, remainder)
 
 
 def _finished(found: Discriminant, stored: Regions, seen: np.ndarray) -> Discriminant:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kljax.core.held_out import held_out_divergences
+from kljax.core.held_out import held_out_divergences, held_out_outside
 
 HALF_REMAINDER, NO_REMAINDER = 16, 128  # Classes.
+NO_FLAT_REMAINDER, LEAST_FLAT_REMAINDER = 512, 0.02  # Classes, and a weight.
 HALF_WEIGHT = 1 / 400  # Of the total divergence: a direction that carries this much counts half.
 ALWAYS_KEPT = 256  # Directions. A further one must carry nearly the mean divergence.
 NEARLY = 0.9
@@ -44,6 +45,19 @@ class Weighting(NamedTuple):
         strong = np.flatnonzero(divergences >= NEARLY * divergences.mean())
         kept = len(evidence) if self.floor else max(int(ALWAYS_KEPT * share**0.5), strong[-1] + 1)
         return self.floor + (1 - self.floor) * evidence[:kept]
+
+    def remainder(self, means: np.ndarray, width: int) -> float:
+        """The remainder's weight: the floor, or more if classes differ about as much along its
+        directions as along these. They do in embeddings that a network has already whitened."""
+        (classes, size), fading = means.shape, 1 - (len(means) / NO_FLAT_REMAINDER) ** 2
+        if not self.held_out or fading <= 0 or not 1 < size == classes - 1 < width:
+            return self.floor
+        means = means.astype(np.float64)
+        divergences = held_out_divergences(means, self.counts)
+        outside = held_out_outside(means, self.counts) / (width - size)
+        evidence = outside / (outside + HALF_WEIGHT * divergences.sum())
+        extra = fading * evidence * min(outside / divergences.mean(), 1)
+        return self.floor + (1 - self.floor) * float(extra if extra > LEAST_FLAT_REMAINDER else 0)
 
     def fresh_means(self, means: np.ndarray, noise: float) -> np.ndarray:
         """Where each class's next samples will lie, which is nearer the centre than its own do.

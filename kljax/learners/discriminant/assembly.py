@@ -72,9 +72,9 @@ def sketched_branch(
     return Scale(scales), kernel, Centre(np.concatenate(offsets))
 
 
-def remainder_of(data: Labelled | ClassMoments, problem: Problem) -> Rest | None:
+def remainder_of(data: Labelled | ClassMoments, problem: Problem, weight: float) -> Rest | None:
     """It is linear whatever the kernel, so that classes far from the training rows stay apart."""
-    scales, weight, dtype = problem.scales, problem.remainder, problem.scales.dtype
+    scales, dtype = problem.scales, problem.scales.dtype
     if not weight:
         return None
     length = remainder.sketch_length(weight, problem.weighting.counts.sum(), len(scales))

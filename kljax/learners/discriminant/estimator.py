@@ -53,10 +53,10 @@ class KLDiscriminant(MomentLearner):
             exact up to 16,384 samples, and takes 8,192 beyond that.
         pca: first keep this many principal components, or this share of the energy.
         remainder: the weight of the directions along which no two training classes differ.
-            "auto" falls from 1 to 0 as the classes grow to 128.
+            "auto" falls from 1 as the classes grow, and for most data is 0 from 128 classes.
         held_out: weight each direction by its divergence on classes that are left out in turn,
-            and put each class's embedding where fresh samples of it will lie. False gives every
-            direction the weight 1, and each class the mean of its training samples.
+            and draw each class's embedding towards the centre, where fresh samples lie. False
+            gives every direction the weight 1, and leaves each class at its training mean.
         standardize: first divide each column by its range, so that its unit does not matter.
             "auto" does so for tables, and not with `blocks` or `pca`.
 
@@ -173,16 +173,17 @@ class KLDiscriminant(MomentLearner):
         ridge: float = 0,
     ) -> Problem:
         weighting = Weighting.of(counts, self.held_out)
-        remainder = weighting.floor if is_auto(self.remainder) else float(self.remainder)
+        remainder = None if is_auto(self.remainder) else float(self.remainder)
         regions = np.array([len(scales)]) if regions is None else regions
         return Problem(scales, regions, sharpness, ridge, weighting, remainder)
 
     def _finished(
         self, mean: np.ndarray, parts: assembly.Parts, choice: Choice, problem: Problem, size: Size
     ) -> Fit:
+        whole = parts.found[0]
         if choice.power is None:
-            choice = choice._replace(power=rules.usual_power(parts.found[0].divergences))
-        self._remember(choice, problem.relative_ridge, size, problem.remainder, parts.landmarks)
+            choice = choice._replace(power=rules.usual_power(whole.divergences))
+        self._remember(choice, problem.relative_ridge, size, whole.remainder, parts.landmarks)
         return assembly.assembled(mean, parts, self.normalize_)
 
     def _blocks(self, samples: Samples) -> dict[bool, Blocks]:

@@ -21,7 +21,8 @@ QUANTISED_ABOVE = 2**26  # Numbers. A kernel model keeps more in eight bits each
 
 def from_moments(moments: ClassMoments, problem: routes.Problem) -> Parts:
     found = routes.by_moments(problem, moments)
-    return Parts(assembly.linear_branch(found), found, assembly.remainder_of(moments, problem))
+    rest = assembly.remainder_of(moments, problem, found[0].remainder)
+    return Parts(assembly.linear_branch(found), found, rest)
 
 
 def from_samples(samples: Samples, problem: routes.Problem, landmarks: int | None) -> Parts:
@@ -38,13 +39,12 @@ def from_samples(samples: Samples, problem: routes.Problem, landmarks: int | Non
             "low to be inverted. Set `shrinkage` above zero, or set `pca`."
         )
     rows = StoredRows(samples.rows, samples.mean, problem.scales)
-    data, kept = (
-        routes.Labelled(rows, samples.classes, samples.row_weights),
-        _kept(samples, landmarks),
-    )
+    data = routes.Labelled(rows, samples.classes, samples.row_weights)
+    kept = _kept(samples, landmarks)
     routes.require_memory_for_grams(problem, count, len(kept.rows))
-    parts = Parts(*_from_rows(data, kept, problem), assembly.remainder_of(data, problem))
-    return parts if kept is samples else parts._replace(landmarks=len(kept.rows))
+    branch, found = _from_rows(data, kept, problem)
+    rest = assembly.remainder_of(data, problem, found[0].remainder)
+    return Parts(branch, found, rest, None if kept is samples else len(kept.rows))
 
 
 def _from_rows(
