@@ -7,6 +7,7 @@ import numpy as np
 from kljax.data.dataset import Dataset
 from kljax.errors import InputError
 from kljax.labels import encode, places_within
+from kljax.model.stages import Scale
 from kljax.retrieval.verification import Calibration, open_set_rate, verification_roc
 from kljax.runtime.blocks import row_blocks
 from kljax.runtime.progress import progress_bar
@@ -65,6 +66,7 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
             probe = ~stranger & (is_first & (np.bincount(owners)[owners] > 2))[groups]
             learner = make_learner(matcher.learner).set_params(**settings)
             model = fitted_matcher(learner, data[~stranger & ~probe], matcher.extractor)
+            model = _in_units_of(matcher, model)
             records.append(
                 _strangers(model, data[stranger & is_distinct], rng)
                 | (_probes(model, data[probe & is_distinct]) if probe.any() else {})
@@ -96,6 +98,18 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
             ),
         }
     return replace(matcher, calibration=calibration, validation=validation)
+
+
+def _in_units_of(matcher: Matcher, refit: Matcher) -> Matcher:
+    """A refit on fewer rows whitens by another amount, which would move all of its distances."""
+    wanted, own = (one.model.fitted.get("distance_unit_", 1) for one in (matcher, refit))
+    if wanted == own:
+        return refit
+    metric, gallery = refit.model.metric, refit.gallery
+    scale = Scale(np.full_like(gallery.embeddings[0], (wanted / own) ** 0.5))
+    metric = metric._replace(stages=(*metric.stages, scale))
+    gallery = gallery._replace(embeddings=scale(gallery.embeddings))
+    return replace(refit, model=replace(refit.model, metric=metric, gallery=gallery))
 
 
 def _strangers(model: Matcher, data: Dataset, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -160,3 +160,10 @@ def test_scoring_a_bare_model_on_its_training_samples_says_so():
     model = KLDiscriminant().fit(data.features[::2], data.ids[::2])
     with pytest.warns(UserWarning, match="fitted on 24 of the 48 query"):
         kljax.evaluate_model(data, data, model)
+
+
+def test_a_threshold_from_few_classes_of_long_rows_accepts_their_own_samples():
+    draw, y = population(306, 400, 1.4), each(6, 8)
+    model = kljax.fit(table(draw(y), y), false_accept=0.05)
+    assert kljax.classify(model, table(draw(each(6, 20)))).known.mean() > 0.9
+    assert kljax.classify(model, table(draw(np.arange(6, 306)))).known.mean() < 0.15
