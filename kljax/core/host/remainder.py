@@ -56,7 +56,7 @@ def from_rows(
     """Without a square matrix, from fewer rows than features.
 
     With the rows' deviations R from their classes, and LLᵀ = RRᵀ + aI, the matrix
-    I − (L⁻¹R)ᵀ (L + √a I)⁻¹R is a square root of a (RᵀR + aI)⁻¹ (Andrews, 1968).
+    I − (L⁻¹R)ᵀ (L + √a I)⁻¹R is a square root of a (RᵀR + aI)⁻¹.
     """
     counts, means = group_means(rows, classes, weights=weights)
     deviations, freedom = (

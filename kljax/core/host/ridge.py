@@ -31,7 +31,7 @@ def with_relative_ridge(moments: ClassMoments, multiple: float, dtype: np.dtype)
 
 
 def ledoit_wolf_ridge(scatter: np.ndarray, freedom: float, width: int) -> float:
-    """The relative ridge that best estimates a Gaussian's covariance (Ledoit and Wolf, 2004).
+    """The relative ridge that gives a Gaussian's covariance with the least squared error.
 
     It is large if the scatter is as round as chance allows. `scatter` may be a Gram matrix.
     """
