@@ -55,7 +55,7 @@ class Deflate(NamedTuple):
         return rows - product(product(rows, self.components), self.amounts.T)
 
 
-class Fold(NamedTuple):
+class Sketch(NamedTuple):
     """Cut a row into pieces, multiply each by its row of `signs`, and add them up."""
 
     signs: Array
@@ -144,6 +144,6 @@ class SketchedKernel(NamedTuple):
 NORMALISING = Normalise | NormaliseParts
 KERNELS = GaussianKernel | SketchedKernel
 STAGES = (
-    *(Centre, Scale, Project, Deflate, Fold, SideBySide, DistancesToStored),
+    *(Centre, Scale, Project, Deflate, Sketch, SideBySide, DistancesToStored),
     *get_args(NORMALISING | KERNELS),
 )

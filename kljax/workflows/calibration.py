@@ -85,7 +85,7 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
         pooled("nearest"),
         float(pooled("classes").mean()),
         pooled("enrolled"),
-        alike=bool(matcher.model.settings.get("held_out")),
+        alike=matcher.model.shrinks_classes,
     )
     validation = {}
     if len(pooled("right")):
@@ -102,21 +102,24 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
 
 def _in_units_of(matcher: Matcher, refit: Matcher) -> Matcher:
     """A refit on fewer rows whitens by another amount, which would move all of its distances."""
-    wanted, own = (one.model.fitted.get("distance_unit_", 1) for one in (matcher, refit))
-    if wanted == own:
+    wanted, own = (one.model.fitted.get("noise_") for one in (matcher, refit))
+    if not (wanted and own) or matcher.model.fitted.get("normalize_"):
         return refit
     metric, gallery = refit.model.metric, refit.gallery
     scale = Scale(np.full_like(gallery.embeddings[0], (wanted / own) ** 0.5))
     metric = metric._replace(stages=(*metric.stages, scale))
     gallery = gallery._replace(embeddings=scale(gallery.embeddings))
-    return replace(refit, model=replace(refit.model, metric=metric, gallery=gallery))
+    fitted = refit.model.fitted | {"noise_": wanted}
+    return replace(refit, model=replace(refit.model, metric=metric, gallery=gallery, fitted=fitted))
 
 
 def _strangers(model: Matcher, data: Dataset, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Distances from unknown queries to the fitted classes, and to each other's as if enrolled."""
     metric, rows = model.metric, embed(model, replace(data, sets=None)).rows
     known, own = model.gallery.embeddings, encode(data.labels)
-    to_fitted, to_others = map(metric.distances_to, (known, metric.pool(rows, own)))
+    to_fitted, to_others = map(
+        metric.distances_to, (known, model.model.class_embeddings(rows, own))
+    )
     parts = []
     for block in row_blocks((len(rows), len(known)), PAIRS_AT_ONCE):
         fitted, others = to_fitted(rows[block]), to_others(rows[block])

@@ -131,7 +131,8 @@ def vector_blocks(data: Dataset, extractor: Extractor | None, rows: int) -> Iter
         if extractor and made and _label(made) != _label(extractor):
             raise InputError(
                 f"{data.name} holds features made as {_label(made)}, "
-                f"but the model takes {_label(extractor)}."
+                f"but the model takes {_label(extractor)}. Give it the images, or extract them "
+                f"with --features {extractor.name} --size {extractor.size[0]}x{extractor.size[1]}."
             )
         yield from (data.features[block] for block in blocks)
     elif extractor is None:

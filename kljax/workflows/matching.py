@@ -231,7 +231,7 @@ def _with_classes(matcher: Matcher, data: Dataset) -> Matcher:
     repeated = np.isin(codes, codes[-len(labels) :]) & (np.bincount(codes)[codes] > 1)
     if repeated.any():
         raise InputError(f"The model already has a class {str(classes[repeated.argmax()])!r}.")
-    means = matcher.metric.pool(embed(matcher, replace(data, sets=None)).rows, groups)
+    means = matcher.model.class_embeddings(embed(matcher, replace(data, sets=None)).rows, groups)
     gallery, enrolled = Gallery(labels, counts, means), np.ones(len(labels), bool)
     if known is not None:
         gallery = known.merged(gallery)

@@ -4,11 +4,16 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import kljax
+from kljax.core.host.weighting import LEAST_SIGNAL, kept_share
 from kljax.errors import InputError
 from kljax.model.gallery import Gallery
 from kljax.model.metric import Metric
+from kljax.runtime.groups import group_means
 from kljax.runtime.namespaces import on_host
+from kljax.runtime.products import squared_norms
 from kljax.workflows.methods import METHODS, method_name
 
 if TYPE_CHECKING:
@@ -57,6 +62,23 @@ class Record:
             if isinstance(value, str) and value == "auto" and used is not None:
                 chosen[key] = used.tolist() if hasattr(used, "tolist") else used
         return {key: value for key, value in chosen.items() if value != [1.0]}
+
+    @property
+    def shrinks_classes(self) -> bool:
+        """Whether its classes' embeddings are their means less the noise in those."""
+        return bool(self.settings.get("held_out") and self.fitted.get("noise_"))
+
+    def class_embeddings(self, embedded: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """For new classes, given as codes, so that they stand as the fitted ones do."""
+        if not self.shrinks_classes:
+            return self.metric.pool(embedded, classes)
+        counts, means = group_means(embedded, classes)
+        # The new samples' own scatter, if they show one, and the fit's estimate as one more.
+        scatter = squared_norms(embedded - means[classes]).sum() + self.fitted["noise_"]
+        noise = scatter / (len(classes) - len(counts) + 1) / counts
+        signal = np.maximum(squared_norms(means) - noise, LEAST_SIGNAL * noise)
+        shares = kept_share(signal, noise, self.fitted["remainder_"])
+        return (means * shares[:, None]).astype(embedded.dtype)
 
     def learner(self) -> "MetricLearner":
         """An estimator with this metric and these classes. No stored name is ever imported."""

@@ -44,7 +44,9 @@ def test_the_remainder_changes_no_choice_among_the_fitted_classes():
     X, y, _ = identities(5, 6, 3000, noise=8)
     probes = identities(5, 20, 3000, noise=8)[0]
     scores = [
-        KLDiscriminant(0.1, remainder=r, **PLAIN).fit(X, y).decision_function(probes)
+        KLDiscriminant(0.1, remainder=r, held_out=False, **PLAIN)
+        .fit(X, y)
+        .decision_function(probes)
         for r in (0, 0.1)
     ]
     assert np.ptp(scores[0] - scores[1], axis=1).max() < 1e-6 < (scores[0] - scores[1]).min()
@@ -167,3 +169,34 @@ def test_a_threshold_from_few_classes_of_long_rows_accepts_their_own_samples():
     model = kljax.fit(table(draw(y), y), false_accept=0.05)
     assert kljax.classify(model, table(draw(each(6, 20)))).known.mean() > 0.9
     assert kljax.classify(model, table(draw(np.arange(6, 306)))).known.mean() < 0.15
+
+
+@pytest.mark.parametrize(("width", "noise", "count"), [(500, 3, 3), (3000, 7, 6)])
+def test_noisy_long_rows_are_classified_and_enrolled_as_well_as_by_euclidean(width, noise, count):
+    draw, y, truth = population(20, width, noise), each(20, count), each(20, 30)
+    X, test = draw(y), draw(truth)
+    plain = kljax.Euclidean().fit(X, y).score(test, truth)
+    assert KLDiscriminant().fit(X, y).score(test, truth) > plain - 0.06
+    model = kljax.enrol(kljax.fit(table(X, y)[y < 10]), table(X, y)[y >= 10])
+    right = kljax.classify(model, table(test)).ids == truth
+    assert min(right[truth < 10].mean(), right[truth >= 10].mean()) > plain - 0.15
+
+
+def test_one_wide_gap_between_classes_hides_no_other_direction():
+    draw, y, unseen = population(400, 20, 0.6), each(200, 4), np.arange(200, 400)
+    X, queries, gallery = (draw(k) + 200 * (k % 2)[:, None] for k in (y, unseen, unseen))
+    model = KLDiscriminant(kernel="linear").fit(X, y)
+    assert np.mean(model.pairwise_distances(queries, gallery).argmin(axis=1) + 200 == unseen) > 0.85
+
+
+def test_a_row_of_placeholders_does_not_spoil_a_table():
+    X, y = load_wine(return_X_y=True)
+    X[6] = -999
+    assert KLDiscriminant().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.93
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_classes_with_one_mean_give_a_finite_model(seed):
+    X = np.tile(np.random.default_rng(seed).normal(size=(10, 6)).round(), (4, 1))
+    model = KLDiscriminant(blocks=[[1, 1], [1, 3]], standardize=True).fit(X, each(4, 10))
+    assert np.isfinite(model.decision_function(X)).all()

@@ -61,12 +61,12 @@ def extremes_of(rows: np.ndarray) -> np.ndarray:
 
 
 def to_unit_ranges(extremes: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """A factor for each column of `dtype` rows that makes its range 1, or 0 if it never varies.
+    """A factor for each column of `dtype` rows that makes its range 1.
 
-    Unlike a deviation, a range does not blow up a column that is nearly always zero.
+    Unlike a deviation, a range does not blow up a column that is nearly always zero. A column that
+    never varies has no known unit, and gets 0, unless it is all zeros, as a rare word's count is.
     """
-    ranges, rounding = (
-        extremes[1] - extremes[0],
-        4 * np.finfo(dtype).eps * abs(extremes).max(axis=0),
-    )
-    return 1 / np.where(ranges > rounding, ranges, np.inf)
+    ranges, sizes = extremes[1] - extremes[0], np.abs(extremes).max(axis=0)
+    varies = ranges > 4 * np.finfo(dtype).eps * sizes
+    usual = np.median(ranges[varies]) if varies.any() else 1
+    return 1 / np.select([varies, sizes == 0], [ranges, usual], np.inf)

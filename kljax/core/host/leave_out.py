@@ -15,6 +15,8 @@ from kljax.labels import stable_order
 from kljax.runtime.lapack import inverse_cholesky
 from kljax.runtime.products import squared_norms
 
+FARTHEST = 3  # Times the length that few embeddings exceed.
+
 
 class HeldOut(NamedTuple):
     embeddings: np.ndarray
@@ -68,7 +70,11 @@ class Regression:
         for size in np.unique(sizes):
             members = order[sizes[order] == size].reshape(-1, size)
             misses[members] = self._missed(members, misses[members])
-        return HeldOut(self.targets @ axes - misses, divergences)
+        embeddings = self.targets @ axes - misses
+        # Once nothing is fitted to an outlier, it lands far out, and would drag its class along.
+        lengths = np.sqrt(squared_norms(embeddings))
+        limit = FARTHEST * np.quantile(lengths, 0.95) or 1
+        return HeldOut(embeddings * (limit / np.maximum(lengths, limit))[:, None], divergences)
 
     def _missed(self, members: np.ndarray, residuals: np.ndarray) -> np.ndarray:
         """(1 − H_II)⁻¹ R_I, for one group of rows or a stack of groups."""

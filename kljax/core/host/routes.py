@@ -183,15 +183,15 @@ def _weighted(directions: Directions, problem: Problem, seen: np.ndarray) -> Dis
     weighting, shares = problem.weighting, distance_shares(len(scopes(len(seen))))
     weights = weighting.weights(directions.means, shares[0 if seen.all() else -1])
     kept, roots = slice(len(weights)), np.sqrt(weights)
-    parts = (
-        directions.components[kept] * roots[:, None],
-        directions.offsets[kept] * roots,
-        weighting.fresh_means(directions.means[:, kept], directions.noise) * roots,
-    )
-    components, offsets, means = (part.astype(problem.scales.dtype) for part in parts)
     divergences, remainder = weighting.counts @ directions.means**2, problem.remainder
     if remainder is None:
         remainder = weighting.remainder(directions.means, len(problem.scales))
+    parts = (
+        directions.components[kept] * roots[:, None],
+        directions.offsets[kept] * roots,
+        weighting.fresh_means(directions.means, directions.noise, remainder)[:, kept] * roots,
+    )
+    components, offsets, means = (part.astype(problem.scales.dtype) for part in parts)
     return Discriminant(components, offsets, means, weights.sum(), divergences, remainder)
 
 

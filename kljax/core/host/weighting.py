@@ -11,6 +11,8 @@ NO_FLAT_REMAINDER, LEAST_FLAT_REMAINDER = 512, 0.02  # Classes, and a weight.
 HALF_WEIGHT = 1 / 400  # Of the total divergence: a direction that carries this much counts half.
 ALWAYS_KEPT = 256  # Directions. A further one must carry nearly the mean divergence.
 NEARLY = 0.9
+MOST_ABOVE_MEDIAN = 100
+LEAST_SIGNAL = 0.1  # Of the noise in a class's mean.
 
 
 def remainder_weight(counts: np.ndarray) -> float:
@@ -38,9 +40,9 @@ class Weighting(NamedTuple):
 
         A discriminant with a smaller `share` of the distance keeps fewer.
         """
-        if not self.held_out or not means.any():
+        if not self._can_hold_out(means):
             return np.ones(means.shape[1])
-        divergences = held_out_divergences(means.astype(np.float64), self.counts)
+        divergences = self._divergences(means)
         evidence = divergences / (divergences + HALF_WEIGHT * divergences.sum())
         strong = np.flatnonzero(divergences >= NEARLY * divergences.mean())
         kept = len(evidence) if self.floor else max(int(ALWAYS_KEPT * share**0.5), strong[-1] + 1)
@@ -50,22 +52,39 @@ class Weighting(NamedTuple):
         """The remainder's weight: the floor, or more if classes differ about as much along its
         directions as along these. They do in embeddings that a network has already whitened."""
         (classes, size), fading = means.shape, 1 - (len(means) / NO_FLAT_REMAINDER) ** 2
-        if not self.held_out or fading <= 0 or not 1 < size == classes - 1 < width:
+        if fading <= 0 or not 1 < size == classes - 1 < width or not self._can_hold_out(means):
             return self.floor
-        means = means.astype(np.float64)
-        divergences = held_out_divergences(means, self.counts)
-        outside = held_out_outside(means, self.counts) / (width - size)
+        divergences = self._divergences(means)
+        outside = held_out_outside(means.astype(np.float64), self.counts) / (width - size)
         evidence = outside / (outside + HALF_WEIGHT * divergences.sum())
         extra = fading * evidence * min(outside / divergences.mean(), 1)
         return self.floor + (1 - self.floor) * float(extra if extra > LEAST_FLAT_REMAINDER else 0)
 
-    def fresh_means(self, means: np.ndarray, noise: float) -> np.ndarray:
+    def fresh_means(self, means: np.ndarray, noise: float, remainder: float) -> np.ndarray:
         """Where each class's next samples will lie, which is nearer the centre than its own do.
 
-        The noise in a class's mean helped to choose the directions. It adds `noise`, the squared
-        length of a fresh sample's whitened noise, to the between-class scatter along each one.
+        The directions keep all the noise in the classes' means, which adds `noise` to their scatter
+        along each one. What else they have there is what unseen classes would, and an even share.
         """
-        scatter = self.counts @ np.square(means, dtype=np.float64)
-        if not self.held_out or not scatter.all():
+        if not self._can_hold_out(means):
             return means
-        return means * np.maximum(1 - noise / scatter, 0).astype(means.dtype)
+        trained = self.counts @ np.square(means, dtype=np.float64)
+        unseen = self.counts.sum() * held_out_divergences(means.astype(np.float64), self.counts)
+        scatter = unseen + max(trained.mean() - unseen.mean(), 0)
+        signal = np.maximum(scatter - noise, LEAST_SIGNAL * noise) / self.counts.mean()
+        return means * kept_share(signal, noise / self.counts[:, None], remainder)
+
+    def _can_hold_out(self, means: np.ndarray) -> bool:
+        rounding = 1e-9 * np.abs(means).max(axis=0) + 1e-100
+        return self.held_out and bool(np.all(means.std(axis=0) > rounding))
+
+    def _divergences(self, means: np.ndarray) -> np.ndarray:
+        """One wide gap between groups of classes must not make all else seem worthless."""
+        divergences = held_out_divergences(means.astype(np.float64), self.counts)
+        return np.minimum(divergences, MOST_ABOVE_MEDIAN * np.median(divergences))
+
+
+def kept_share(signal: np.ndarray, noise: np.ndarray, remainder: float) -> np.ndarray:
+    """What to multiply a noisy class mean by. As far as the remainder is kept, every class keeps
+    all of its noise, and none is favoured by it."""
+    return 1 - max(1 - remainder, 0) * noise / np.maximum(signal + noise, 1e-300)

@@ -69,7 +69,7 @@ def sketched_branch(
     zeros = np.zeros_like(scales)
     stored = tuple(StoredRows(one, zeros, zeros + 1).copied(in_eight_bits=True) for one in linear)
     kernel = stages.SketchedKernel(*sketches, rates, components, stored)
-    return Scale(scales), kernel, Centre(np.concatenate(offsets))
+    return Scale(scales), SideBySide(((kernel, Centre(np.concatenate(offsets))),))
 
 
 def remainder_of(data: Labelled | ClassMoments, problem: Problem, weight: float) -> Rest | None:
@@ -78,7 +78,7 @@ def remainder_of(data: Labelled | ClassMoments, problem: Problem, weight: float)
     if not weight:
         return None
     length = remainder.sketch_length(weight, problem.weighting.counts.sum(), len(scales))
-    sketch = (stages.Fold(random_signs(np.ones(len(scales)), length, dtype)),) if length else ()
+    sketch = (stages.Sketch(random_signs(np.ones(len(scales)), length, dtype)),) if length else ()
     found = _whitened(data, sketch, problem)
     factor, components = found.scale * weight**0.5, found.components
     if found.amounts is not None:
@@ -91,8 +91,11 @@ def remainder_of(data: Labelled | ClassMoments, problem: Problem, weight: float)
     return Rest(branch, found.size, weight * found.noise) if found.size else None
 
 
-def assembled(mean: np.ndarray, parts: Parts, power: float) -> Fit:
-    """Normalise each discriminant, the first with the remainder, and give each its share."""
+def assembled(mean: np.ndarray, parts: Parts, power: float) -> tuple[Metric, np.ndarray, float]:
+    """Normalise each discriminant, the first with the remainder, and give each its share.
+
+    Gives the metric, the classes' embeddings, and their samples' mean squared distance from them.
+    """
     found, rest, dtype = parts.found, parts.rest, mean.dtype
     points, variances = np.hstack([one.means for one in found]), [one.variance for one in found]
     owners = np.repeat(np.arange(len(found)), [one.means.shape[1] for one in found])
@@ -105,15 +108,18 @@ def assembled(mean: np.ndarray, parts: Parts, power: float) -> Fit:
             "Set `normalize` to False."
         )
     ending: Branch = ()
+    shares, noises = np.array(distance_shares(len(found))), np.array(variances)
     if power:
         members = (owners == np.arange(len(found))[:, None]).astype(dtype)
-        squares = points**2 @ members.T
-        ending = _normalising(np.sqrt(squares.mean(axis=0) + variances), members, power)
-        # As `Metric.pool` does for enrolled classes, give a class the length that its samples have.
-        points *= np.sqrt((squares + variances) / np.where(squares > 0, squares, 1))[:, owners]
+        squares = points**2 @ members.T + noises
+        units = np.sqrt(squares.mean(axis=0))
+        ending, noises = _normalising(units, members, power), noises / units**2
+        # A class's samples are divided by their own lengths, which include their noise.
+        points /= (units * (squares / units**2) ** (power / 2))[:, owners]
     if len(found) > 1:
-        ending += (Scale(np.sqrt(distance_shares(len(found)))[owners].astype(dtype)),)
-    return Metric((Centre(mean), *parts.stages, *ending)), through(ending, points)
+        ending += (Scale(np.sqrt(shares)[owners].astype(dtype)),)
+        points = ending[-1](points)
+    return Metric((Centre(mean), *parts.stages, *ending)), points, float(shares @ noises)
 
 
 def nearest_neighbour(samples: Samples, scales: np.ndarray, power: float) -> Fit:

@@ -63,8 +63,7 @@ class KLDiscriminant(MomentLearner):
     Attributes:
         shrinkage_: the shrinkage that was used. `kernel_`, `sharpness_`, `normalize_`, `weights_`,
             `landmarks_`, `remainder_` and `standardize_` hold the other settings likewise.
-        distance_unit_: about how far a fresh sample lies from its class, as a squared distance, or
-            1 if embeddings are normalised. In this unit, distances carry over between fits.
+        noise_: the expected squared distance from a fresh sample to its class, or 0 if unknown.
         fingerprints_: a hash of some training rows, to warn when the model is scored on them.
 
     Example:
@@ -138,7 +137,7 @@ class KLDiscriminant(MomentLearner):
         scales, regions = chosen.scales(choice.weights), chosen.lengths.sum(axis=1)
         if not samples.degrees_of_freedom:
             self._remember(choice._replace(sharpness=None), ridge, size, remainder=1.0)
-            self.distance_unit_ = 1.0
+            self.noise_ = 0.0
             return assembly.nearest_neighbour(samples, scales, self.normalize_)
         problem = self._problem(scales, samples.class_weights, regions, choice.sharpness, ridge)
         landmarks = None if is_auto(self.landmarks) else int(self.landmarks)
@@ -187,9 +186,8 @@ class KLDiscriminant(MomentLearner):
         if choice.power is None:
             choice = choice._replace(power=rules.usual_power(whole.divergences))
         self._remember(choice, problem.relative_ridge, size, whole.remainder, parts.landmarks)
-        noise = whole.variance + (parts.rest.variance if parts.rest else 0)
-        self.distance_unit_ = 1.0 if self.normalize_ else float(noise)
-        return assembly.assembled(mean, parts, self.normalize_)
+        metric, points, self.noise_ = assembly.assembled(mean, parts, self.normalize_)
+        return metric, points
 
     def _blocks(self, samples: Samples) -> dict[bool, Blocks]:
         """The columns' scales for each value that `standardize` may take, the rule's first."""

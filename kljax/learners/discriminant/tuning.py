@@ -25,7 +25,8 @@ from kljax.runtime.blocks import in_threads
 from kljax.runtime.products import products_on_threads
 from kljax.runtime.stored import StoredRows
 
-RIDGE_STEP, SHARPNESS_STEP, MOST_STEPS = 10, 2, 3
+RIDGE_STEPS = (10, 0.1, 1e-5)  # The last is for an outlier that makes up nearly all the scatter.
+SHARPNESS_STEP, MOST_STEPS = 2, 3
 POWERS = (0.0, USUAL_POWER, 1.0)
 WEIGHT_ROUNDS = 2
 ROWS_OF_A_CLASS = 6  # In a subsample. With few classes it would favour what suits few classes.
@@ -122,9 +123,9 @@ class Tuner:
 
     def _ridge(self, choice: Choice) -> Choice:
         fixed = self.request.shrinkage is not None
-        return choice if fixed else self._walk(choice, "caution", [RIDGE_STEP, 1 / RIDGE_STEP])
+        return choice if fixed else self._walk(choice, "caution", RIDGE_STEPS)
 
-    def _walk(self, choice: Choice, name: str, factors: list[float]) -> Choice:
+    def _walk(self, choice: Choice, name: str, factors: Sequence[float]) -> Choice:
         """Multiply a setting by the best of the factors, for as long as that is clearly better."""
         doubt = 2 if choice.sharpness else 1  # The rules for a kernel are seldom far out.
         for _ in range(MOST_STEPS):
