@@ -21,8 +21,8 @@ def run(study: Study) -> None:
         splits = kljax.make_splits(data, "disjoint", study.trials(3), SEED)
         cells = [np.mean([_search(data, one, n) for one in splits], axis=0) for n in FITTED_CLASSES]
         searching.append([name, *(f"{ours:.1f} ({plain:.1f})" for ours, plain in cells)])
-        splits = kljax.make_splits(data, "closed-set", study.trials(3), SEED)
         if np.bincount(np.unique(data.ids, return_inverse=True)[1]).max() > 2:
+            splits = kljax.make_splits(data, "closed-set", study.trials(3), SEED)
             scores = np.mean([_enrol(data, *trial) for trial in enumerate(splits)], axis=0)
             enrolling.append([name, *(f"{ours:.1f} ({refit:.1f})" for ours, refit in scores.T)])
     heading = ["Rank 1 (Euclidean)", *(f"Fitted on {count} classes" for count in FITTED_CLASSES)]

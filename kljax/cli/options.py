@@ -32,8 +32,8 @@ Features = Annotated[
     Option(
         metavar="NAMES",
         help="default (DINOv2, an 84 MB download, with hand-made descriptors), fused (no "
-        "download), or any of dinov2, lomo, lomo-colour, elf, gog, texture, pixels and thumbnail "
-        "joined by commas, each with optional +root and +mirror. default:NAME or dinov2:NAME "
+        "download), or any of dinov2, lomo, lomo-colour, elf, gog, texture, pixels, thumbnail and "
+        "sides, joined by commas, each with optional +root and +mirror. default:NAME or dinov2:NAME "
         "takes other weights, from Hugging Face or a folder.",
     ),
 ]

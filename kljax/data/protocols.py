@@ -187,7 +187,8 @@ def _closed_set(
         raise InputError(
             "The closed-set protocol would leave every class a single training sample "
             "(copies, near copies and sets count as one). "
-            "Use --protocol disjoint, which tests on other identities."
+            "It needs three samples of some class. With two of each of four or more classes, use "
+            "--protocol disjoint, which tests on other identities."
         )
     train = places_within(classes, priorities) < kept[classes]
     return train, ~train, np.zeros_like(train)

@@ -93,7 +93,7 @@ def _in_folder(name: str) -> Checkpoint:
     if not ((folder / CONFIG).is_file() and (folder / TENSORS).is_file()):
         raise InputError(
             f"There is no folder {name} with DINOv2's {CONFIG} and {TENSORS}. "
-            f"If the weights have moved, set {FOLDER_VARIABLE} to their folder."
+            f"Check that name, and {FOLDER_VARIABLE}, which says where weights that have moved are."
         )
     return _identified(str(folder), _architecture(folder / CONFIG, name), folder / TENSORS)
 

@@ -98,13 +98,18 @@ def format_model(matcher: Matcher) -> str:
     if chosen := model.chosen:
         lines.append(f"chose {printable(_settings(chosen))}")
     if matcher.calibration is not None:
-        rate = matcher.calibration.false_accept
+        rate, others = (
+            matcher.calibration.false_accept,
+            set(matcher.thresholds) - {matcher.threshold},
+        )
+        own = f" ({others.pop():.6g} for enrolled classes)" if others else ""
         lines.append(
-            f"threshold {matcher.threshold:.6g}, to accept {100 * rate:.3g}% of unknown queries"
+            f"threshold {matcher.threshold:.6g}{own}, to accept {100 * rate:.3g}% of unknown queries"
         )
     if held_out := matcher.validation:
         lines.append(
-            f"on held-out samples: open-set identification rate {held_out['open_set_rate']:.1%}, "
+            f"on held-out samples{', before enrolling' * bool(matcher.is_enrolled.any())}: "
+            f"open-set identification rate {held_out['open_set_rate']:.1%}, "
             f"ROC area {held_out['roc_area']:.4f}, "
             f"equal error rate {held_out['equal_error_rate']:.1%}"
         )
