@@ -33,8 +33,8 @@ Features = Annotated[
         metavar="NAMES",
         help="default (DINOv2, an 84 MB download, with hand-made descriptors), fused (no "
         "download), or any of dinov2, lomo, lomo-colour, elf, gog, texture, pixels, thumbnail and "
-        "sides, joined by commas, each with optional +root and +mirror. default:NAME or dinov2:NAME "
-        "takes other weights, from Hugging Face or a folder.",
+        "sides, joined by commas, each with optional +root and +mirror. default:NAME or "
+        "dinov2:NAME takes other weights, from Hugging Face or a folder.",
     ),
 ]
 Size = Annotated[

@@ -98,13 +98,12 @@ def format_model(matcher: Matcher) -> str:
     if chosen := model.chosen:
         lines.append(f"chose {printable(_settings(chosen))}")
     if matcher.calibration is not None:
-        rate, others = (
-            matcher.calibration.false_accept,
-            set(matcher.thresholds) - {matcher.threshold},
-        )
+        rate = matcher.calibration.false_accept
+        others = set(matcher.thresholds) - {matcher.threshold}
         own = f" ({others.pop():.6g} for enrolled classes)" if others else ""
         lines.append(
-            f"threshold {matcher.threshold:.6g}{own}, to accept {100 * rate:.3g}% of unknown queries"
+            f"threshold {matcher.threshold:.6g}{own}, "
+            f"to accept {100 * rate:.3g}% of unknown queries"
         )
     if held_out := matcher.validation:
         lines.append(

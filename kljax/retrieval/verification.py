@@ -103,24 +103,17 @@ class Calibration:
         """For fitted and for enrolled classes: accepting distances below these lets about
         `false_accept` of unknown queries through.
 
-        Every class gets an equal share of that, or if they are `alike`, an equal threshold.
+        Every class gets an equal share of that. If they are `alike`, both take the lower threshold.
         """
-        nearest, allowance = np.sort(self.nearest_fitted), np.log1p(-self.false_accept)
-
-        def limits(share: float) -> tuple[float, float]:
-            """When the fitted classes take this share of the allowance."""
-            rate = -np.expm1(allowance * share * self.fitted_classes / fitted)
-            # The 1 is the next stranger, who is as likely as any of these to be the nearest.
-            threshold = float(nearest[max(int(rate * (len(nearest) + 1)) - 1, 0)])
-            if not enrolled or not len(self.to_enrolled):  # No two classes were held out together.
-                return threshold, threshold
-            rate = -np.expm1(allowance * (1 - share) / enrolled)
-            return threshold, _low_quantile(self.to_enrolled, rate)
-
-        if not (self.alike and enrolled and len(self.to_enrolled)):
-            return limits(fitted / (fitted + enrolled))
-        common = max(min(limits(share)) for share in np.linspace(0.01, 0.99, 25))
-        return common, common
+        clear_of_one = (1 - self.false_accept) ** (1 / (fitted + enrolled))
+        nearest = np.sort(self.nearest_fitted)
+        # The 1 is the next stranger, who is as likely as any of these to be the nearest.
+        allowed = int((1 - clear_of_one**self.fitted_classes) * (len(nearest) + 1))
+        threshold = float(nearest[max(allowed - 1, 0)])
+        if not enrolled or not len(self.to_enrolled):  # No two classes were held out together.
+            return threshold, threshold
+        other = _low_quantile(self.to_enrolled, 1 - clear_of_one)
+        return (min(threshold, other),) * 2 if self.alike else (threshold, other)
 
 
 def _low_quantile(record: np.ndarray, share: float) -> float:
