@@ -94,6 +94,6 @@ def _axes(
     shares, mixtures = (part[..., ::-1] for part in np.linalg.eigh(between))
     shares = shares[: useful(shares, len(counts), unexplained.dtype)].clip(1e-12, 1 - 1e-9)
     axes = mixtures[:, : len(shares)] / np.sqrt(shares * (1 - shares))
-    weights = Weighting.of(counts, held_out).weights(axes * shares / roots[:, None])
+    weights = Weighting(counts, held_out).on(axes * shares / roots[:, None]).weights()
     weighted = axes[:, : len(weights)] * np.sqrt(weights)
     return weighted.astype(unexplained.dtype), shares / (1 - shares)

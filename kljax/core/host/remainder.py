@@ -36,8 +36,9 @@ class Remainder(NamedTuple):
 
 def sketch_length(weight: float, rows: float, width: int) -> int | None:
     """How short to make wide rows first. A sketch's error matters in proportion to the weight."""
-    length = int(np.clip(LONGEST * weight, SHORTEST, max(MOST_NUMBERS / rows, LONGEST / 4)))
-    return min(length, LONGEST) if width > max(2 * min(length, LONGEST), NEVER_SKETCHED) else None
+    most = np.clip(MOST_NUMBERS / rows, LONGEST / 4, LONGEST)
+    length = int(np.clip(LONGEST * weight, SHORTEST, most))
+    return length if width > max(2 * length, NEVER_SKETCHED) else None
 
 
 def from_moments(moments: ClassMoments, dtype: np.dtype) -> Remainder:
@@ -59,15 +60,12 @@ def from_rows(
     I − (L⁻¹R)ᵀ (L + √a I)⁻¹R is a square root of a (RᵀR + aI)⁻¹.
     """
     counts, means = group_means(rows, classes, weights=weights)
-    deviations, freedom = (
-        (rows - means[classes]) * np.sqrt(weights)[:, None],
-        counts.sum() - len(counts),
-    )
+    deviations = (rows - means[classes]) * np.sqrt(weights)[:, None]
     spread, gram = weighted_deviations(means, counts), product(deviations, deviations)
     within, between = np.trace(gram), squared_norms(spread).sum()
-    ridge = relative_ridge * (
-        within / freedom if within > 1e-12 * between else between / counts.sum()
-    )
+    freedom = counts.sum() - len(counts)
+    unit = within / freedom if within > 1e-12 * between else between / counts.sum()
+    ridge = relative_ridge * unit
     identity = np.eye(len(rows))
     factor = np.linalg.cholesky(gram + ridge * identity)
     components = solve_lower(factor, deviations)

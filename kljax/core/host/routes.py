@@ -180,19 +180,17 @@ def _directions(moments: ClassMoments, problem: Problem) -> Directions:
 
 def _weighted(directions: Directions, problem: Problem, seen: np.ndarray) -> Discriminant:
     """The directions that are worth keeping, each multiplied by the root of its weight."""
-    weighting, shares = problem.weighting, distance_shares(len(scopes(len(seen))))
-    weights = weighting.weights(directions.means, shares[0 if seen.all() else -1])
+    worth, shares = problem.weighting.on(directions.means), distance_shares(len(scopes(len(seen))))
+    weights, remainder = worth.weights(shares[0 if seen.all() else -1]), problem.remainder
+    remainder = worth.remainder(len(problem.scales)) if remainder is None else remainder
     kept, roots = slice(len(weights)), np.sqrt(weights)
-    divergences, remainder = weighting.counts @ directions.means**2, problem.remainder
-    if remainder is None:
-        remainder = weighting.remainder(directions.means, len(problem.scales))
     parts = (
         directions.components[kept] * roots[:, None],
         directions.offsets[kept] * roots,
-        weighting.fresh_means(directions.means, directions.noise, remainder)[:, kept] * roots,
+        worth.fresh_means(directions.noise, remainder)[:, kept] * roots,
     )
     components, offsets, means = (part.astype(problem.scales.dtype) for part in parts)
-    return Discriminant(components, offsets, means, weights.sum(), divergences, remainder)
+    return Discriminant(components, offsets, means, weights.sum(), worth.scatter, remainder)
 
 
 def _finished(found: Discriminant, stored: Regions, seen: np.ndarray) -> Discriminant:

@@ -29,62 +29,74 @@ class Weighting(NamedTuple):
 
     counts: np.ndarray
     held_out: bool
+
+    def on(self, means: np.ndarray) -> "Worth":
+        """For directions along which the classes have these mean embeddings."""
+        rounding = 1e-9 * np.abs(means).max(axis=0) + 1e-100
+        is_possible, means = np.all(means.std(axis=0) > rounding), means.astype(np.float64)
+        unseen = held_out_divergences(means, self.counts) if self.held_out and is_possible else None
+        return Worth(self.counts, means, unseen, remainder_weight(self.counts))
+
+
+class Worth(NamedTuple):
+    """What some directions are worth, and what follows from that."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    unseen: np.ndarray | None  # The held-out divergences. Without them, all directions are equal.
     floor: float  # The least weight of a direction.
 
-    @classmethod
-    def of(cls, counts: np.ndarray, held_out: bool) -> "Weighting":
-        return cls(counts, held_out, remainder_weight(counts))
+    @property
+    def scatter(self) -> np.ndarray:
+        """Of the training classes' means along each direction."""
+        return self.counts @ self.means**2
 
-    def weights(self, means: np.ndarray, share: float = 1) -> np.ndarray:
-        """For the leading directions that are worth keeping, from the classes' mean embeddings.
+    def weights(self, share: float = 1) -> np.ndarray:
+        """For the leading directions that are worth keeping.
 
         A discriminant with a smaller `share` of the distance keeps fewer.
         """
-        if not self._can_hold_out(means):
-            return np.ones(means.shape[1])
-        divergences = self._divergences(means)
+        if self.unseen is None:
+            return np.ones(self.means.shape[1])
+        divergences = _capped(self.unseen)
         evidence = divergences / (divergences + HALF_WEIGHT * divergences.sum())
         strong = np.flatnonzero(divergences >= NEARLY * divergences.mean())
         kept = len(evidence) if self.floor else max(int(ALWAYS_KEPT * share**0.5), strong[-1] + 1)
         return self.floor + (1 - self.floor) * evidence[:kept]
 
-    def remainder(self, means: np.ndarray, width: int) -> float:
+    def remainder(self, width: int) -> float:
         """The remainder's weight: the floor, or more if classes differ about as much along its
         directions as along these. They do in embeddings that a network has already whitened."""
-        (classes, size), fading = means.shape, 1 - (len(means) / NO_FLAT_REMAINDER) ** 2
-        if fading <= 0 or not 1 < size == classes - 1 < width or not self._can_hold_out(means):
+        classes, size = self.means.shape
+        fading = 1 - (classes / NO_FLAT_REMAINDER) ** 2
+        if self.unseen is None or fading <= 0 or not 1 < size == classes - 1 < width:
             return self.floor
-        divergences = self._divergences(means)
-        outside = held_out_outside(means.astype(np.float64), self.counts) / (width - size)
+        divergences = _capped(self.unseen)
+        outside = held_out_outside(self.means, self.counts) / (width - size)
         evidence = outside / (outside + HALF_WEIGHT * divergences.sum())
         extra = fading * evidence * min(outside / divergences.mean(), 1)
         return self.floor + (1 - self.floor) * float(extra if extra > LEAST_FLAT_REMAINDER else 0)
 
-    def fresh_means(self, means: np.ndarray, noise: float, remainder: float) -> np.ndarray:
+    def fresh_means(self, noise: float, remainder: float) -> np.ndarray:
         """Where each class's next samples will lie, which is nearer the centre than its own do.
 
         The directions keep all the noise in the classes' means, which adds `noise` to their scatter
         along each one. What else they have there is what unseen classes would, and an even share.
         """
-        if not self._can_hold_out(means):
-            return means
-        trained = self.counts @ np.square(means, dtype=np.float64)
-        unseen = self.counts.sum() * held_out_divergences(means.astype(np.float64), self.counts)
-        scatter = unseen + max(trained.mean() - unseen.mean(), 0)
+        if self.unseen is None:
+            return self.means
+        unseen = self.counts.sum() * self.unseen
+        scatter = unseen + max(self.scatter.mean() - unseen.mean(), 0)
         signal = np.maximum(scatter - noise, LEAST_SIGNAL * noise) / self.counts.mean()
-        return means * kept_share(signal, noise / self.counts[:, None], remainder)
-
-    def _can_hold_out(self, means: np.ndarray) -> bool:
-        rounding = 1e-9 * np.abs(means).max(axis=0) + 1e-100
-        return self.held_out and bool(np.all(means.std(axis=0) > rounding))
-
-    def _divergences(self, means: np.ndarray) -> np.ndarray:
-        """One wide gap between groups of classes must not make all else seem worthless."""
-        divergences = held_out_divergences(means.astype(np.float64), self.counts)
-        return np.minimum(divergences, MOST_ABOVE_MEDIAN * np.median(divergences))
+        return self.means * kept_share(signal, noise / self.counts[:, None], remainder)
 
 
 def kept_share(signal: np.ndarray, noise: np.ndarray, remainder: float) -> np.ndarray:
     """What to multiply a noisy class mean by. As far as the remainder is kept, every class keeps
     all of its noise, and none is favoured by it."""
     return 1 - max(1 - remainder, 0) * noise / np.maximum(signal + noise, 1e-300)
+
+
+def _capped(divergences: np.ndarray) -> np.ndarray:
+    """One wide gap between groups of classes must not make all else seem worthless."""
+    return np.minimum(divergences, MOST_ABOVE_MEDIAN * np.median(divergences))

@@ -174,7 +174,7 @@ class KLDiscriminant(MomentLearner):
         sharpness: float | None = None,
         ridge: float = 0,
     ) -> Problem:
-        weighting = Weighting.of(counts, self.held_out)
+        weighting = Weighting(counts, self.held_out)
         remainder = None if is_auto(self.remainder) else float(self.remainder)
         regions = np.array([len(scales)]) if regions is None else regions
         return Problem(scales, regions, sharpness, ridge, weighting, remainder)

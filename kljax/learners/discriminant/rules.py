@@ -93,10 +93,10 @@ class Request(NamedTuple):
         if self.shrinkage is not None:
             return self.shrinkage / size.shrinkage_per_ridge(choice.sharpness)
         scarce, lasting = 8 / evidence.freedom, size.freedom / 16_000
-        if not choice.sharpness and size.width < size.freedom:
-            lasting *= min(choice.caution, 1)
         if choice.sharpness:
             return choice.caution * (0.05 + scarce) + lasting / 10
+        if size.width < size.freedom:
+            lasting *= min(choice.caution, 1)
         usual = (0.03 + scarce) * min(2 * size.width / size.freedom, 1)
         return choice.caution * (usual + size.crowding * evidence.ledoit_wolf) + lasting
 
