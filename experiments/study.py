@@ -119,7 +119,8 @@ class Study:
         return self.data_if_present(name) or self.give_up()
 
     def data_sets(self, *names: str) -> dict[str, kljax.Dataset]:
-        """Those that are present. The script needs at least one."""
+        """Those that are present. The script needs at least one, and the quick mode takes one."""
+        names = names[:1] if self.quick else names
         found = {name: data for name in names if (data := self.data_if_present(name))}
         return found or self.give_up()
 

@@ -66,7 +66,8 @@ def test_routed_cameras_reach_the_scorer():
 def test_the_fitted_methods_agree(learner, width):
     X, y, _ = identities(width=width)
     labels, probes = np.array([f"id {n}" for n in y]), X[:9] + 0.3
-    model = learner().fit(X, labels)
+    plain_means = {"held_out": False, "normalize": False} if learner is kljax.KLDiscriminant else {}
+    model = learner(**plain_means).fit(X, labels)
     distances = model.pairwise_distances(probes, X)
     if hasattr(model, "transform"):
         embedded = model.transform(X)

@@ -96,7 +96,7 @@ class KLDiscriminant(MomentLearner):
         )
 
     def solve(self, moments: ClassMoments) -> Metric:
-        """The linear model for moments that are already shrunk, before any normalising."""
+        # The linear model, before any normalising. A fit has more routes to choose from.
         problem = self._problem(np.ones(len(moments.within)), moments.counts)
         return Metric(fitting.from_moments(moments, problem).stages)
 
