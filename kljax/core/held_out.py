@@ -29,14 +29,11 @@ def held_out_divergences(means: Array, counts: Array) -> Array:
         A variance for each direction, (k,).
 
     Example:
-        Classes that are pure noise seem to differ more along some directions than along others.
-        Held out, they do not.
-
         >>> import numpy as np
         >>> from kljax import core
         >>> noise = np.random.default_rng(0).normal(size=(400, 200))
         >>> means = noise @ np.linalg.eigh(np.cov(noise.T))[1][:, ::-1]
-        >>> means.var(axis=0)[[0, 150]].round(1).tolist()
+        >>> means.var(axis=0)[[0, 150]].round(1).tolist()  # Chance favours some directions.
         [2.9, 0.4]
         >>> core.held_out_divergences(means, np.ones(400))[[0, 150]].round(1).tolist()
         [1.0, 1.0]
