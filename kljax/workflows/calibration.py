@@ -80,13 +80,16 @@ def calibrated(matcher: Matcher, data: Dataset, false_accept: float) -> Matcher:
     def pooled(key: str) -> np.ndarray:
         return np.concatenate([np.empty(0), *(record[key] for record in records if key in record)])
 
-    calibration = Calibration(
-        false_accept,
-        pooled("nearest"),
-        float(pooled("classes").mean()),
-        pooled("enrolled"),
-        alike=matcher.model.shrinks_classes,
-    )
+    nearest, enrolled = pooled("nearest"), pooled("enrolled")
+    if (classes.max() + 2) * false_accept < 1 and 0 < pooled("right").max(
+        initial=0
+    ) < nearest.min():
+        # So few classes cannot show the rate: the next may well come nearer than any. Known queries
+        # left a gap, so the threshold goes half way across it.
+        caution = (pooled("right").max() / nearest.min()) ** 0.5
+        nearest, enrolled = caution * nearest, caution * enrolled
+    fitted_classes, alike = float(pooled("classes").mean()), matcher.model.shrinks_classes
+    calibration = Calibration(false_accept, nearest, fitted_classes, enrolled, alike)
     validation = {}
     if len(pooled("right")):
         roc = verification_roc(pooled("right"), pooled("wrong"))
