@@ -38,7 +38,7 @@ def test_moved_weights_can_be_named_and_others_are_refused(model, weights, peopl
     image = people / "p3" / "0.png"
     before = kljax.classify(model, image).distances
     moved = weights.rename(weights.with_name("moved"))
-    with pytest.raises(InputError, match="KLJAX_DINOV2.*have moved"):
+    with pytest.raises(InputError, match=r"KLJAX_DINOV2.*have moved"):
         kljax.classify(model, image)
     write_model(weights, seed=2)
     with pytest.raises(InputError, match="needs the DINOv2 weights with digest"):
